@@ -1,0 +1,44 @@
+"""A simultaneous interpreter that runs on your own device."""
+
+from edge_runtime.audio.devices import Microphone, Speaker
+from edge_runtime.audio.sources import AudioFile, RawAudio
+from edge_runtime.errors import (
+    DeviceError,
+    InputError,
+    InterpreterError,
+    ModelError,
+    OutputError,
+    PipelineError,
+    SettingsError,
+)
+from edge_runtime.events import Draft, Event, Notice, Ready, Speech, Transcript, Translation
+from edge_runtime.interpreter import Interpreter
+from edge_runtime.loading import Models
+from edge_runtime.pipeline.drivers import Run, Stream
+from edge_runtime.store.progress import Progress
+
+__all__ = [
+    "AudioFile",
+    "DeviceError",
+    "Draft",
+    "Event",
+    "InputError",
+    "Interpreter",
+    "InterpreterError",
+    "Microphone",
+    "ModelError",
+    "Models",
+    "Notice",
+    "OutputError",
+    "PipelineError",
+    "Progress",
+    "RawAudio",
+    "Ready",
+    "Run",
+    "SettingsError",
+    "Speaker",
+    "Speech",
+    "Stream",
+    "Transcript",
+    "Translation",
+]

@@ -1,0 +1,3 @@
+from edge_runtime.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Drivers: where audio comes from and where it goes."""

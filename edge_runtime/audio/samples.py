@@ -1,0 +1,62 @@
+"""Samples as the pipeline wants them: mono float32 between -1 and 1."""
+
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+
+from edge_runtime.errors import InputError, SettingsError
+from edge_runtime.events import Samples
+
+MODEL_RATE = 16000
+INT16_SCALE = 32768
+MIN_RATE, MAX_RATE = 4000, 384000
+MAX_CHANNELS = 64
+_MAX_AMPLITUDE = 16  # float recordings may overshoot 1; unscaled integers go far beyond this
+NO_SAMPLES: Samples = np.zeros(0, np.float32)
+
+
+def check_rate(rate: int) -> int:
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise SettingsError(f"a sample rate of {rate} Hz is outside {MIN_RATE} to {MAX_RATE}")
+    return rate
+
+
+def to_mono(block: object) -> Samples:
+    """Check and convert an int16 or float array of shape (frames,) or (frames, channels)."""
+    if not isinstance(block, np.ndarray):
+        raise InputError(f"audio must be a numpy array, not {type(block).__name__}")
+    if block.dtype != np.int16 and block.dtype.kind != "f":
+        raise InputError(f"audio must be int16 or float, not {block.dtype}")
+    if block.ndim not in (1, 2) or (block.ndim == 2 and not 1 <= block.shape[1] <= MAX_CHANNELS):
+        raise InputError(f"audio must have the shape (frames,) or (frames, channels), not {block.shape}")
+    samples = block.astype(np.float32) / np.float32(INT16_SCALE if block.dtype == np.int16 else 1)
+    if not np.isfinite(samples).all():
+        raise InputError("the audio holds NaN or infinite samples")
+    if np.abs(samples).max(initial=0) > _MAX_AMPLITUDE:
+        raise InputError("float audio must lie between -1 and 1; pass int16 samples as int16")
+    mono: Samples = samples.mean(axis=1) if samples.ndim == 2 else samples
+    return mono
+
+
+def to_int16(samples: Samples) -> NDArray[np.int16]:
+    return np.clip(samples * INT16_SCALE, -INT16_SCALE, INT16_SCALE - 1).astype(np.int16)
+
+
+class Resampler:
+    """Changes the rate of a stream with no clicks between its blocks."""
+
+    def __init__(self, from_rate: int, to_rate: int) -> None:
+        self._stream = soxr.ResampleStream(from_rate, to_rate, 1) if from_rate != to_rate else None
+
+    def process(self, samples: Samples, *, last: bool = False) -> Samples:
+        """`last` also returns what the filter holds back, and starts afresh."""
+        if self._stream is None:
+            return samples
+        resampled: Samples = self._stream.resample_chunk(np.ascontiguousarray(samples), last=last)
+        if last:
+            self._stream.clear()
+        return resampled
+
+
+def resample(samples: Samples, from_rate: int, to_rate: int = MODEL_RATE) -> Samples:
+    return Resampler(from_rate, to_rate).process(samples, last=True)

@@ -1,0 +1,1 @@
+"""Finds the speech in a stream of audio."""

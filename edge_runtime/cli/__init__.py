@@ -1,0 +1,1 @@
+"""The `edge-interpret` command."""

@@ -1,0 +1,125 @@
+"""Three ways to show events: as JSON, as plain lines, and as live captions on a terminal."""
+
+import json
+import math
+import shutil
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from edge_runtime.audio.sources import AudioSource
+from edge_runtime.cli.terminal import complain, fit
+from edge_runtime.events import Committed, Draft, Event, Notice, Ready, Samples
+
+_DIM, _PLAIN = "\x1b[2m", "\x1b[0m"
+_METER_CELLS, _METER_FLOOR_DB = 20, -60
+_REDRAW_S = 0.1
+
+
+class MeteredSource(AudioSource):
+    """Passes a source through, and notes how loud it is and how much has been read."""
+
+    def __init__(self, source: AudioSource) -> None:
+        self._source, self.sample_rate, self.live = source, source.sample_rate, source.live
+        self.level_db, self.read_s = -math.inf, 0.0
+
+    def __iter__(self) -> Iterator[Samples | Notice]:
+        for block in self._source:
+            if isinstance(block, np.ndarray) and len(block):
+                self.level_db = 10 * math.log10(float(np.mean(block**2)) + 1e-10)
+                self.read_s += len(block) / self.sample_rate
+            yield block
+
+    def close(self) -> None:
+        self._source.close()
+
+
+class JsonLines:
+    def show(self, event: Event) -> None:
+        print(json.dumps(event.to_dict(), ensure_ascii=False))
+
+    def close(self) -> None:
+        pass
+
+
+class PlainLines:
+    """One line a finished sentence. With a single language there is no label, so the output is plain text."""
+
+    def __init__(self, langs: Sequence[str]) -> None:
+        self._labels = {lang: f"{lang}: " if len(langs) > 1 else "" for lang in langs}
+        self._sentences: dict[str, str] = defaultdict(str)
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            complain(f"note: {event.message}")
+        elif isinstance(event, Committed):
+            self._sentences[event.lang] += event.text
+            if event.final:
+                self._print_sentence(event.lang)
+
+    def close(self) -> None:
+        for lang in list(self._sentences):
+            self._print_sentence(lang)
+
+    def _print_sentence(self, lang: str) -> None:
+        if sentence := self._sentences.pop(lang).strip():
+            print(f"{self._labels[lang]}{sentence}")
+
+
+class LiveCaptions(PlainLines):
+    """Finished sentences scroll up. Below them stand a row a language, drafts dimmed, and a row of level and lag."""
+
+    def __init__(self, langs: Sequence[str], meter: MeteredSource) -> None:
+        super().__init__(langs)
+        self._meter, self._lag_lang = meter, langs[-1]
+        self._drafts: dict[str, str] = defaultdict(str)
+        self._lag = "-"
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._ticker = threading.Thread(target=self._tick, daemon=True)
+
+    def show(self, event: Event) -> None:
+        with self._lock:
+            if isinstance(event, Draft):
+                self._drafts[event.lang] = event.text
+            elif isinstance(event, Committed):
+                self._drafts[event.lang] = ""
+                if event.lang == self._lag_lang:
+                    self._lag = f"{max(0.0, self._meter.read_s - event.end):.1f} s"
+            self._erase()
+            super().show(event)
+            if isinstance(event, Ready):
+                print(f"{_DIM}{', '.join(event.models.values())}; Ctrl-C finishes{_PLAIN}")
+                self._ticker.start()
+            self._draw()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed.set()
+            self._erase()
+            super().close()
+
+    def _tick(self) -> None:
+        while not self._closed.wait(_REDRAW_S):
+            with self._lock:
+                if not self._closed.is_set():
+                    self._draw()
+
+    def _erase(self) -> None:
+        print("\r\x1b[J", end="", flush=True)
+
+    def _draw(self) -> None:
+        """The cursor is left at the top of the rows, so that whatever is printed next takes their place."""
+        columns, rows = shutil.get_terminal_size().columns - 1, []
+        for lang, label in self._labels.items():
+            draft = self._drafts[lang]
+            text = fit((self._sentences.get(lang, "") + draft).lstrip(), columns - len(label))
+            split = max(0, len(text) - len(draft))
+            rows.append(f"{label}{text[:split]}{_DIM}{text[split:]}{_PLAIN}")
+        cells = round(_METER_CELLS * min(1.0, max(0.0, 1 - self._meter.level_db / _METER_FLOOR_DB)))
+        timing = f"lag {self._lag}" if self._meter.live else f"{self._meter.read_s:.0f} s read"
+        rows.append(f"{_DIM}{fit(f'[{chr(0x2588) * cells:·<{_METER_CELLS}}] {timing}', columns)}{_PLAIN}")
+        sys.stdout.write("\r" + "\x1b[K\n".join(rows) + f"\x1b[K\x1b[{len(rows) - 1}A\r")
+        sys.stdout.flush()

@@ -1,0 +1,102 @@
+"""`translate` and `say`: the translator and the voice on their own."""
+
+import argparse
+import io
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+
+from edge_runtime.buffer import BufferClosedError, DoubleBuffer
+from edge_runtime.cli import options
+from edge_runtime.cli.outputs import Outputs
+from edge_runtime.cli.terminal import complain
+from edge_runtime.errors import InputError, SettingsError
+from edge_runtime.languages import language_code
+from edge_runtime.planning import Planner
+from edge_runtime.profiles import load_profile
+from edge_runtime.settings import Settings
+from edge_runtime.text.units import has_words
+from edge_runtime.translator.lines import translate_lines
+from edge_runtime.voice.stream import speak_text
+
+MAX_LINE_CHARACTERS = 100_000
+_BATCH_CHARACTERS = 200_000
+
+
+def register(add_command: options.AddCommand) -> None:
+    translate = add_command("translate", "translate UTF-8 lines from standard input, one line out for each line in")
+    translate.add_argument("--from", dest="source", required=True, metavar="LANG")
+    translate.add_argument("--to", required=True, metavar="LANG")
+    options.add_mt(translate)
+    options.add_loading(translate)
+    translate.set_defaults(handler=_translate)
+    say = add_command("say", "speak text")
+    say.add_argument("text", nargs="+", metavar="TEXT", help="the text, or - to read it from standard input")
+    say.add_argument("--lang", required=True, metavar="LANG")
+    options.add_speech_output(say)
+    options.add_loading(say)
+    say.set_defaults(handler=_say)
+
+
+def _planner(args: argparse.Namespace) -> Planner:
+    return Planner(options.models_from(args), load_profile(args.profile).for_one_stage())
+
+
+def _tell_notices(planner: Planner) -> None:
+    for notice in planner.notices:
+        complain(f"note: {notice.message}")
+
+
+def _translate(args: argparse.Namespace) -> None:
+    if len(options.listed(args.to)) != 1:
+        raise SettingsError("translate takes one language after --to")
+    settings, planner = Settings(args.source, (args.to,)), _planner(args)
+    hops = planner.hops(settings.source, settings.targets, args.mt, from_speech=False)
+    _tell_notices(planner)
+    for lines in _line_batches():
+        for hop in hops:
+            assert hop.translator
+            lines = translate_lines(hop.translator, lines, hop.source, hop.target)
+        print("\n".join(lines))
+
+
+def _say(args: argparse.Namespace) -> None:
+    lang, planner = language_code(args.lang), _planner(args)
+    lines = (line for batch in _line_batches() for line in batch) if args.text == ["-"] else [" ".join(args.text)]
+    if isinstance(lines, list) and not has_words(lines[0]):
+        raise InputError("there are no words to say")
+    outputs = Outputs(spoken=[lang], speech_path=args.out, device_name=args.output_device)
+    voice = planner.voices([lang], args.voice)[lang]
+    _tell_notices(planner)
+    with outputs:
+        for speech in speak_text(voice, lang, lines):
+            outputs.write(speech)
+
+
+def _line_batches() -> Iterator[list[str]]:
+    """All the lines that have arrived: a file is taken in large batches, and a typed line is answered at once."""
+    lines: DoubleBuffer[str] = DoubleBuffer(_BATCH_CHARACTERS)
+    failures: list[InputError] = []
+
+    def read() -> None:
+        # Not sys.stdin, whose lock this thread could be holding at exit.
+        text = io.TextIOWrapper(io.FileIO(sys.stdin.fileno(), closefd=False), "utf-8-sig", "surrogateescape")
+        try:
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS + 2), ""), 1):
+                line = line.removesuffix("\n")
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise InputError(f"line {number} is longer than {MAX_LINE_CHARACTERS:,} characters")
+                if "\0" in line or line.encode(errors="ignore").decode() != line:
+                    raise InputError(f"line {number} is not UTF-8 text; save the file as UTF-8")
+                lines.put(line, len(line) + 1)
+        except (InputError, OSError) as error:
+            failures.append(InputError(str(error)))
+        finally:
+            lines.close()
+
+    threading.Thread(target=read, daemon=True).start()
+    with suppress(BufferClosedError):
+        yield from iter(lines.take, None)
+    if failures:
+        raise failures[0]

@@ -1,0 +1,1 @@
+"""The threads and buffers that join the stages."""

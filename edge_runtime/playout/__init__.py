@@ -1,0 +1,1 @@
+"""When speech is heard and subtitles are shown."""

@@ -1,0 +1,114 @@
+"""What to commit, and where to cut the window. Times are seconds from the window's start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import geometric_mean
+
+from edge_runtime.text.hypothesis import Unit, agreed_count, text_of
+from edge_runtime.text.sentences import CLAUSE_END, ends_sentence
+from edge_runtime.text.units import bare
+
+Word = Unit[int]
+_MAX_INVENTED_PROBABILITY = 0.35
+_MAX_LOOP_WORDS = 24
+_MIN_S_PER_WORD = 0.09
+_PAUSE_SLACK_S = 0.4  # attention marks a word's place no better than this
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    step_s: float  # of new audio between updates
+    sure_hold_s: float  # how far behind the audio's edge a word must lie, if the model is sure of it
+    unsure_hold_s: float  # and if it is a guess
+    stop_s: float  # a pause this long ends the sentence, if the model put a full stop there
+    stall_s: float  # this much speech after the last word means that the model has stopped listening
+    clause_cut_s: float  # a longer window is cut at a clause end
+    word_cut_s: float  # and this one, at any word
+    keep_s: float  # of audio that a cut leaves, as context
+    monotonic: bool  # whether words come in the order of the audio
+
+    def hold_s(self, probability: float) -> float:
+        return self.unsure_hold_s - (self.unsure_hold_s - self.sure_hold_s) * probability
+
+
+_TRANSCRIBING = Policy(0.25, 0.35, 2.0, 0.9, 1.6, 8, 12, 3, monotonic=True)
+_TRANSLATING = Policy(0.45, 0.7, 2.5, 0.45, 2.0, 11, 18, 2, monotonic=False)
+# By whether Whisper translates, and by latency. A file has no latency.
+POLICIES = {
+    (False, "fast"): replace(_TRANSCRIBING, step_s=0.16, sure_hold_s=0.2, unsure_hold_s=0.8, stop_s=0.6),
+    (False, "balanced"): _TRANSCRIBING,
+    (False, "careful"): replace(_TRANSCRIBING, step_s=0.45, sure_hold_s=1.0, unsure_hold_s=3.0),
+    (False, None): replace(_TRANSCRIBING, sure_hold_s=1.5, unsure_hold_s=3.0),
+    (True, "fast"): replace(_TRANSLATING, step_s=0.3, sure_hold_s=0.3, unsure_hold_s=1.2),
+    (True, "balanced"): _TRANSLATING,
+    (True, "careful"): replace(_TRANSLATING, step_s=0.6, sure_hold_s=2.0, unsure_hold_s=5.0),
+    (True, None): replace(_TRANSLATING, sure_hold_s=3.0, unsure_hold_s=5.0),
+}
+
+
+def committable(previous: Sequence[Word] | None, current: Sequence[Word], edge_s: float, policy: Policy) -> int:
+    """How many of `current`'s first units to commit: words that agree with `previous` and lie clear of the edge.
+
+    Punctuation waits for the word after it, since Whisper puts a full stop wherever the audio ends.
+    """
+    count, agreed = 0, len(current) if previous is None else agreed_count(previous, current)
+    for index, unit in enumerate(current[:agreed]):
+        if unit.is_word:
+            if edge_s - unit.end < policy.hold_s(unit.probability):
+                break
+            count = index + 1
+    return count
+
+
+def loop_start(units: Sequence[Word], first: int) -> int:
+    """Where, from `first` on, the model begins to repeat itself without moving on through the audio.
+
+    People repeat themselves too, but each repeat takes time.
+    """
+    words = [(index, bare(unit.text), unit.start) for index, unit in enumerate(units) if unit.is_word]
+    texts = [text for _, text, _ in words]
+    for at, (index, _, start_s) in enumerate(words):
+        for size in range(1, min(at, len(words) - at, _MAX_LOOP_WORDS) + 1) if index >= first else ():
+            span = size if size > 2 else 2 * size  # a word or two may be doubled in good faith: "that that"
+            repeats = at >= span and texts[at - span : at] == texts[at : at + size] * (span // size)
+            if repeats and start_s - words[at - span][2] < span * _MIN_S_PER_WORD:
+                return index
+    return len(units)
+
+
+def is_invented(units: Sequence[Word], no_speech_probability: float) -> bool:
+    """Given noise, Whisper says something like "Thank you", while it thinks silence likelier than those words."""
+    probabilities = [max(unit.probability, 1e-6) for unit in units if unit.is_word]
+    return not probabilities or geometric_mean(probabilities) < min(no_speech_probability, _MAX_INVENTED_PROBABILITY)
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    units: int  # how many committed units leave the window
+    from_s: float  # the audio is cut at the quietest moment between these two
+    to_s: float
+
+
+def choose_cut(
+    committed: Sequence[Word], window_s: float, pauses_s: Sequence[float], lang: str, policy: Policy
+) -> Cut | None:
+    """The latest boundary of the best kind that the window's length calls for."""
+    cuts: dict[str, Cut] = {}
+    for index, unit in enumerate(committed):
+        before = [word.end for word in committed[:index] if word.is_word]
+        if not (before and unit.is_word):
+            continue
+        if policy.monotonic:
+            before_s, after_s = before[-1], unit.start
+        else:
+            before_s, after_s = max(before), min(word.start for word in committed[index:] if word.is_word)
+        near = [at_s for at_s in pauses_s if before_s - _PAUSE_SLACK_S <= at_s <= after_s + _PAUSE_SLACK_S]
+        cut = Cut(index, max(min(before_s, after_s - 0.15), after_s - 0.5), after_s)
+        if near and not policy.monotonic:
+            cut = Cut(index, near[-1], near[-1])
+        if not policy.monotonic and near and ends_sentence(text_of(committed[:index]), unit.text, lang):
+            cuts["sentence"] = cut
+        elif after_s <= window_s - policy.keep_s and (policy.monotonic or before_s <= after_s):
+            cuts["clause" if CLAUSE_END.search(committed[index - 1].text) else "word"] = cut
+    kinds = {"sentence": 0.0, "clause": policy.clause_cut_s, "word": policy.word_cut_s}
+    return next((cuts[kind] for kind, length_s in kinds.items() if kind in cuts and window_s > length_s), None)

@@ -1,0 +1,79 @@
+"""Recognises one stream of speech through a window that holds the last few seconds.
+
+Each update encodes the window once and decodes every track on it, with the committed words forced. The first track
+decides where the window is cut; words whose audio leaves it are committed first, so none is lost.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from edge_runtime.audio.samples import MODEL_RATE
+from edge_runtime.chunker.policy import Chunk
+from edge_runtime.events import Event
+from edge_runtime.recogniser.policy import POLICIES, choose_cut
+from edge_runtime.recogniser.track import Track
+from edge_runtime.recogniser.whisper import Whisper
+from edge_runtime.recogniser.window import Window
+
+_MAX_WINDOW_S = 24
+
+
+class RecognitionStream:
+    """`langs` are the source, English for Whisper's own translation, or both. With no `latency`, whole utterances."""
+
+    def __init__(self, whisper: Whisper, source: str, langs: Sequence[str], latency: str | None) -> None:
+        self._whisper, self._live = whisper, latency is not None
+        self._tracks = [Track(whisper, source, lang, POLICIES[lang != source, latency]) for lang in langs]
+        self._lead, self._window, self._unheard_s = self._tracks[0], Window(), 0.0
+
+    def update(self, chunks: Sequence[Chunk]) -> Iterator[list[Event]]:
+        window, policy = self._window, self._lead.policy
+        for chunk in chunks:
+            stopped = window.silence_s < policy.stop_s <= chunk.silence_s
+            window.append(chunk)
+            if window.voiced_s():
+                self._unheard_s += len(chunk.samples) / MODEL_RATE
+                if chunk.ends_utterance or stopped or window.length_s >= _MAX_WINDOW_S:
+                    yield from self._step(stopped=stopped, ended=chunk.ends_utterance)
+        has_news = window.silence_s < self._unheard_s or any(track.has_pending_words for track in self._tracks)
+        if self._live and self._unheard_s >= policy.step_s and has_news and window.silence_s < policy.stop_s:
+            yield from self._step(stopped=False, ended=False)
+
+    def _step(self, *, stopped: bool, ended: bool) -> Iterator[list[Event]]:
+        window, lead, self._unheard_s = self._window, self._lead, 0.0
+        encoded = self._whisper.encode(window.levelled())
+        for track in self._tracks:
+            track.listen(encoded, window, to_the_end=ended or stopped)
+        is_full = window.length_s >= _MAX_WINDOW_S
+        if window.voiced_s(after_s=lead.heard_s()) > lead.policy.stall_s:
+            # Whisper often gives up after a sentence or at a new voice. What it left out gets a window of its own.
+            yield self._start_afresh(window.break_after_s(lead.heard_s()), close=lead.pending_ends_sentence())
+            if (stopped or ended) and window.voiced_s():
+                yield from self._step(stopped=stopped, ended=ended)
+        elif ended or (stopped and lead.pending_ends_sentence()):
+            yield self._start_afresh(window.length_s, close=True)
+        else:
+            yield [e for t in self._tracks for e in t.commit_what_is_safe(window, agree=self._live and not is_full)]
+            yield self._trim()
+            if is_full and window.length_s > _MAX_WINDOW_S * 3 / 4:
+                yield self._start_afresh(window.break_after_s(max(lead.heard_s(), window.length_s - 2)), close=False)
+
+    def _trim(self) -> list[Event]:
+        window, lead = self._window, self._lead
+        cut = choose_cut(lead.committed, window.length_s, window.pauses_s(), lead.lang, lead.policy)
+        if cut is None:
+            return []
+        cut_s = window.quietest_s(cut.from_s, cut.to_s)
+        events = lead.leave_window(cut.units, cut_s, window)
+        for track in self._tracks[1:]:
+            events += track.leave_window(track.count_before(cut_s), cut_s, window)
+        window.cut(cut_s)
+        return events
+
+    def _start_afresh(self, cut_s: float, *, close: bool) -> list[Event]:
+        events = [event for track in self._tracks for event in track.finish(self._window, cut_s, close=close)]
+        if close:  # a transcript and a translation may count sentences differently; this keeps them paired
+            number = max(track.sentence for track in self._tracks)
+            for track in self._tracks:
+                track.sentence = number
+        self._window.drop_speech_before(cut_s)
+        return events

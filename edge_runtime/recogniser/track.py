@@ -1,0 +1,127 @@
+"""The text that is heard in a window, in one language: a transcript, or Whisper's own translation."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from edge_runtime.events import Committed, Event, Transcript, Translation
+from edge_runtime.recogniser.policy import Policy, Word, committable, is_invented, loop_start
+from edge_runtime.recogniser.whisper import Encoded, Whisper
+from edge_runtime.recogniser.window import Window
+from edge_runtime.text.hypothesis import make_units, text_of, tokens_of
+from edge_runtime.text.script import Writer
+from edge_runtime.text.sentences import CLAUSE_END, ends_sentence
+from edge_runtime.text.units import count_words
+
+# Without an example, Whisper mixes the two scripts and leaves out the punctuation that ends sentences.
+_STYLE_PROMPTS = {"zh": "以下是普通话的句子，请看。", "zh-Hant": "以下是普通話的句子，請看。"}
+_MAX_TOKENS_PER_S = 16  # Whisper spells some scripts out byte by byte
+_EDGE_S = 0.1  # a token that looks this near the end of the audio is a guess, and so is all after it
+_LAST_WORD_S = 0.8  # more speech than this after the last word is another word
+_WORD_TAIL_S = 0.2  # attention rests near the start of a token
+# A translator needs sentences of bounded length, also from a speaker who never ends one.
+_LONG_SENTENCE_WORDS, _MAX_SENTENCE_WORDS = 40, 70
+
+
+class Track:
+    def __init__(self, whisper: Whisper, source: str, lang: str, policy: Policy) -> None:
+        self._whisper, self.lang, self.policy = whisper, lang, policy
+        self._event_type = Transcript if lang == source else Translation
+        style = whisper.vocabulary.encode(_STYLE_PROMPTS[lang]) if lang in _STYLE_PROMPTS else []
+        self._start = whisper.vocabulary.start_tokens(source, translating=lang != source, context=style)
+        self._bias = None if lang == source else whisper.vocabulary.non_latin
+        self.committed: list[Word] = []  # those whose audio is still in the window
+        self._pending: list[Word] = []
+        self._previous: list[Word] = []  # what was pending before the last update
+        self.sentence = 0
+        self._writer, self._sentence_text, self._end_s = Writer(lang), "", 0.0
+
+    @property
+    def has_pending_words(self) -> bool:
+        return any(unit.is_word for unit in self._pending)
+
+    def heard_s(self) -> float:
+        """How far into the window the words reach. With no words, the model has judged it all to be noise."""
+        return max((unit.end for unit in self.committed + self._pending if unit.is_word), default=math.inf)
+
+    def pending_ends_sentence(self) -> bool:
+        return ends_sentence(self._sentence_text + text_of(self._pending), "", self.lang)
+
+    def count_before(self, time_s: float) -> int:
+        units = self.committed + self._pending
+        return next((index for index, unit in enumerate(units) if unit.is_word and unit.start >= time_s), len(units))
+
+    def listen(self, encoded: Encoded, window: Window, *, to_the_end: bool) -> None:
+        forced = tokens_of(self.committed)
+        decoded = self._whisper.decode(
+            encoded,
+            self._start,
+            forced,
+            tokens_of(self._pending),
+            max_new_tokens=round(_MAX_TOKENS_PER_S * (window.voiced_s() + 1)) - len(forced),
+            until_s=math.inf if to_the_end or window.silence_s > _EDGE_S else window.length_s - _EDGE_S,
+            at_least_s=window.time_with_voice_left_s(_LAST_WORD_S) if self.policy.monotonic else 0.0,
+            bias=self._bias,
+        )
+        pieces = self._whisper.vocabulary.pieces(decoded.tokens)
+        columns = (decoded.tokens, pieces, decoded.times_s, decoded.probabilities)
+        self.committed = make_units(*(column[: len(forced)] for column in columns))
+        units = self.committed + make_units(*(column[len(forced) :] for column in columns))
+        pending = units[len(self.committed) : loop_start(units, len(self.committed))]
+        invented = not self.committed and is_invented(pending, decoded.no_speech_probability)
+        self._previous, self._pending = self._pending, [] if invented else pending
+
+    def commit_what_is_safe(self, window: Window, *, agree: bool) -> list[Event]:
+        edge_s = window.length_s + window.silence_s  # in a pause, a word gains certainty twice as fast
+        return self._commit(committable(self._previous if agree else None, self._pending, edge_s, self.policy), window)
+
+    def finish(self, window: Window, cut_s: float, *, close: bool) -> list[Event]:
+        """Commit all that lies before the cut, and forget the window. `close` also ends the sentence."""
+        count = max(0, self.count_before(cut_s) - len(self.committed))
+        self._pending = self._pending if cut_s >= window.length_s else self._pending[:count]
+        events = self._commit(len(self._pending), window, close=close)
+        self.committed, self._previous = [], []
+        return events
+
+    def leave_window(self, count: int, cut_s: float, window: Window) -> list[Event]:
+        events = self._commit(count - len(self.committed), window) if count > len(self.committed) else []
+        self.committed, self._pending = (
+            [replace(unit, start=unit.start - cut_s, end=unit.end - cut_s) for unit in units]
+            for units in (self.committed[count:], self._pending)
+        )
+        return events
+
+    def _commit(self, count: int, window: Window, *, close: bool = False) -> list[Event]:
+        """One event a clause, then the new draft."""
+        units, first = self._pending, 0
+        self.committed, self._pending = self.committed + units[:count], units[count:]
+        events: list[Event] = []
+        for index, unit in enumerate(units[:count]):
+            self._sentence_text += unit.text
+            following = units[index + 1 : index + 3]
+            ends_clause = bool(CLAUSE_END.search(unit.text + text_of(following)[:1]))
+            final = self._ends_sentence(following, ends_clause) if following else close
+            if final or ends_clause or index == count - 1:
+                events.append(self._event(units[first : index + 1], window, final=final))
+                first = index + 1
+        if close and self._sentence_text:
+            events.append(self._event([], window, final=True))
+        return events + self._writer.draft(text_of(self._pending))
+
+    def _ends_sentence(self, following: Sequence[Word], ends_clause: bool) -> bool:
+        if not following[0].is_word and not following[0].text[0].isspace():
+            return False
+        too_long = count_words(self._sentence_text) >= (_LONG_SENTENCE_WORDS if ends_clause else _MAX_SENTENCE_WORDS)
+        return too_long or ends_sentence(self._sentence_text, text_of(following), self.lang)
+
+    def _event(self, units: Sequence[Word], window: Window, *, final: bool) -> Committed:
+        start_s = self._end_s
+        if words := [unit for unit in units if unit.is_word]:
+            start_s = max(start_s, window.origin_s + min(word.start for word in words))
+            end_s = min(window.length_s, max(word.end for word in words) + _WORD_TAIL_S)
+            self._end_s = max(start_s, window.origin_s + end_s)
+        text = self._writer.write(text_of(units))
+        event = self._event_type(self.lang, text, start_s, self._end_s, self.sentence, final)
+        if final:
+            self.sentence, self._sentence_text = self.sentence + 1, ""
+        return event

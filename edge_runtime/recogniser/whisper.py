@@ -1,0 +1,207 @@
+"""Whisper on onnxruntime, without its 30 second window. The graphs are made in `toolchain.whisper_graphs`."""
+
+import base64
+import codecs
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge_runtime.audio.samples import MODEL_RATE
+from edge_runtime.errors import SettingsError
+from edge_runtime.events import Samples
+from edge_runtime.languages import ENGLISH, NAMES, spoken
+from edge_runtime.sessions import Compute, open_session
+from edge_runtime.text.units import has_words
+
+ENCODER, DECODER, PADDING, VOCABULARY = "encoder.onnx", "decoder.onnx", "padding.npy", "vocabulary.json"
+FFT_SAMPLES, HOP_SAMPLES = 400, 160
+POSITION_SAMPLES = 2 * HOP_SAMPLES
+POSITION_S = POSITION_SAMPLES / MODEL_RATE
+FULL_POSITIONS = 1500
+TAIL_SAMPLES = MODEL_RATE // 2  # of zeros, so that the end of the audio looks as it would in a full window
+MAX_AUDIO_S = (FULL_POSITIONS * POSITION_SAMPLES - TAIL_SAMPLES) / MODEL_RATE
+MAX_TOKENS = 448
+_MIN_SHARE_TO_GO_ON = 0.25
+_NON_LATIN = re.compile(rb"[\xce-\xe0\xe3-\xf4]")  # UTF-8 lead bytes
+_PEAK_WIDTH = 5  # positions
+Feed = dict[str, np.ndarray]
+_WORDS = r"""'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    cross_attention: Feed
+    live_positions: int
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    """The forced tokens and those that follow."""
+
+    tokens: list[int]
+    times_s: list[float]  # where the model looked while it chose each token
+    probabilities: list[float]
+    no_speech_probability: float
+
+
+def encoder_feed(samples: Samples, padding: Iterable[np.ndarray]) -> Feed:
+    """`padding` is (layers, heads, slots, key + value + bias)."""
+    feed = {"audio": np.pad(samples, (FFT_SAMPLES // 2, FFT_SAMPLES // 2 - HOP_SAMPLES), "reflect")}
+    for index, layer in enumerate(padding):
+        head_size = layer.shape[-1] // 2
+        feed[f"padding{index}_keys"] = layer[..., :head_size]
+        feed[f"padding{index}_values"] = layer[..., head_size:-1]
+        feed[f"padding{index}_bias"] = layer[:, None, :, -1]
+    return feed
+
+
+def with_tail(samples: Samples) -> Samples:
+    return np.pad(samples, (0, TAIL_SAMPLES + -len(samples) % POSITION_SAMPLES))
+
+
+class Vocabulary:
+    def __init__(self, folder: Path) -> None:
+        stored = json.loads((folder / VOCABULARY).read_bytes())
+        self._token_bytes = [base64.b64decode(token) for token in stored["tokens"]]
+        self.special: dict[str, int] = stored["special"]
+        self.end = self.special["endoftext"]
+        self.is_multilingual: bool = stored["multilingual"]
+
+    def start_tokens(self, lang: str, *, translating: bool, context: Sequence[int] = ()) -> list[int]:
+        task = [spoken(lang), "translate" if translating else "transcribe"] if self.is_multilingual else []
+        lead = [self.special["startofprev"], *context] if context else []
+        return lead + [self.special[name] for name in ("startoftranscript", *task, "notimestamps")]
+
+    def pieces(self, tokens: Sequence[int]) -> list[str]:
+        """Each token's text. A character that is split across tokens appears with the last of them."""
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        return [decoder.decode(self._token_bytes[token]) for token in tokens]
+
+    @cached_property
+    def non_latin(self) -> np.ndarray:
+        """A bias against other scripts. Translating, Whisper otherwise copies the words that it cannot translate."""
+        barred = [bool(_NON_LATIN.search(token)) for token in self._token_bytes]
+        return np.where([*barred, False], np.float32(-np.inf), np.float32(0))
+
+    def encode(self, text: str) -> list[int]:
+        return list(self._encoding.encode_ordinary(text))
+
+    @cached_property
+    def _encoding(self) -> Any:
+        import tiktoken
+
+        ranks = {token: rank for rank, token in enumerate(self._token_bytes)}
+        return tiktoken.Encoding("whisper", pat_str=_WORDS, mergeable_ranks=ranks, special_tokens={})
+
+
+class Whisper:
+    def __init__(self, folder: Path, compute: Compute, *, pack_weights: bool = True) -> None:
+        """Packed weights are faster. Unpacked ones stay mapped from their file, which suits a large float model."""
+        self._folder, self.vocabulary = folder, Vocabulary(folder)
+        self.encoder, self.decoder = (
+            open_session(folder / name, compute, disable_prepacking=str(int(not pack_weights))) for name in (ENCODER, DECODER)
+        )
+        inputs = {tensor.name: tensor.shape for tensor in self.decoder.get_inputs()}
+        heads, _, head_size = inputs["past0_keys"]
+        self.cross_names = [name for name in inputs if name.startswith("cross")]
+        self.no_past = {name: np.zeros((heads, 0, head_size), np.float32) for name in inputs if name.startswith("past")}
+        layers = sum(tensor.name.endswith("_bias") for tensor in self.encoder.get_inputs())
+        self.no_padding = np.zeros((layers, heads, 0, 2 * head_size + 1), np.float16)
+        self._decoder_outputs = ["log_probabilities", "attention", *(name.replace("past", "next") for name in self.no_past)]
+
+    @cached_property
+    def _paddings(self) -> Any:
+        return np.load(self._folder / PADDING, mmap_mode="r")
+
+    def check_language(self, lang: str, *, translating: bool) -> None:
+        known = spoken(lang) in self.vocabulary.special if self.vocabulary.is_multilingual else lang == ENGLISH
+        if not known:
+            raise SettingsError(f"this recogniser does not know {NAMES[lang]}; name another model with --asr")
+
+    def warm_up(self) -> None:
+        start = self.vocabulary.start_tokens(ENGLISH, translating=False)
+        self.decode(self.encode(np.zeros(MODEL_RATE, np.float32)), start, [], [], max_new_tokens=2)
+
+    def encode(self, samples: Samples, padding: np.ndarray | None = None) -> Encoded:
+        samples = with_tail(samples)
+        positions = len(samples) // POSITION_SAMPLES
+        if padding is None:  # each stands for the silence that follows windows up to some length
+            padding = self._paddings[(positions - 1) * len(self._paddings) // FULL_POSITIONS]
+        outputs = self.encoder.run(self.cross_names, encoder_feed(samples, padding))
+        return Encoded(dict(zip(self.cross_names, outputs, strict=True)), positions)
+
+    def decode(
+        self,
+        encoded: Encoded,
+        start: Sequence[int],
+        forced: Sequence[int],
+        draft: Sequence[int],
+        *,
+        max_new_tokens: int,
+        until_s: float = float("inf"),
+        at_least_s: float = 0.0,
+        bias: np.ndarray | None = None,
+    ) -> Decoded:
+        """Greedy decoding after `forced`, to the end of the text or the first token that looks beyond `until_s`.
+
+        The text does not end before a word has reached `at_least_s`, provided that some way to go on stands out.
+        `draft` only saves time: it is checked in one pass, and decoding goes on from its first wrong token.
+        """
+        known, end = len(start) + len(forced), self.vocabulary.end
+        max_new_tokens = max(0, min(max_new_tokens, MAX_TOKENS - known))
+        draft = list(draft[:max_new_tokens])
+        opening = list(start).index(self.vocabulary.special["startoftranscript"])
+        scored = [opening, *range(known - 1, known + len(draft))]
+        scores, attention, past = self._step(encoded, [*start, *forced, *draft], scored, self.no_past)
+        no_speech = float(np.exp(scores[0, self.vocabulary.special["nospeech"]]))
+        times_s = _peak_times_s(attention[len(start) - 1 :], encoded.live_positions)
+        rows = list(zip(scores[1:], times_s[len(forced) :], strict=True))
+        decoded = Decoded(list(forced), times_s[: len(forced)], [1.0] * len(forced), no_speech)
+        for count in range(max_new_tokens):
+            row, time_s = rows.pop(0)
+            row = row[: end + 1] if bias is None else row[: end + 1] + bias
+            token = int(row.argmax())
+            probability = float(np.exp(row[token]))
+            if token == end and self._heard_until_s(decoded) < at_least_s:
+                other = int(row[:end].argmax())
+                share = float(1 / np.exp(row[:end] - row[other]).sum())
+                token, probability = (other, share) if share >= _MIN_SHARE_TO_GO_ON else (token, probability)
+            if token == end:
+                break
+            decoded.tokens.append(token)
+            decoded.times_s.append(time_s)
+            decoded.probabilities.append(probability)
+            if time_s > until_s or count + 1 == max_new_tokens:
+                break
+            if not rows or token != draft[count]:
+                past = {name: values[:, : known + count] for name, values in past.items()}
+                scores, attention, past = self._step(encoded, [token], [0], past)
+                rows = [(scores[0], _peak_times_s(attention, encoded.live_positions)[0])]
+        return decoded
+
+    def score(self, encoded: Encoded, start: Sequence[int], tokens: Sequence[int]) -> Any:
+        """The log-probabilities of every token, at each of `tokens` and after the last."""
+        scored = list(range(len(start) - 1, len(start) + len(tokens)))
+        return self._step(encoded, [*start, *tokens], scored, self.no_past)[0]
+
+    def _heard_until_s(self, decoded: Decoded) -> float:
+        pieces = self.vocabulary.pieces(decoded.tokens)
+        return max((time_s for piece, time_s in zip(pieces, decoded.times_s, strict=True) if has_words(piece)), default=0.0)
+
+    def _step(self, encoded: Encoded, tokens: list[int], scored: list[int], past: Feed) -> tuple[Any, Any, Feed]:
+        feed = {"tokens": np.array(tokens, np.int64), "scored": np.array(scored, np.int64)}
+        scores, attention, *grown = self.decoder.run(self._decoder_outputs, feed | past | encoded.cross_attention)
+        return scores, attention, dict(zip(past, grown, strict=True))
+
+
+def _peak_times_s(attention: np.ndarray, live_positions: int) -> list[float]:
+    """Summed over a few positions, since a lone spike is more often a resting place than a sound."""
+    totals = np.sqrt(attention[:, :live_positions]).cumsum(axis=1)
+    peaks = (totals[:, _PEAK_WIDTH:] - totals[:, :-_PEAK_WIDTH]).argmax(axis=1) + (_PEAK_WIDTH + 1) / 2
+    return list(map(float, peaks * POSITION_S))

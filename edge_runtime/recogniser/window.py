@@ -1,0 +1,96 @@
+"""The audio that the recogniser still needs."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from edge_runtime.audio.samples import MODEL_RATE, NO_SAMPLES
+from edge_runtime.chunker.policy import Chunk
+from edge_runtime.events import Samples
+
+_LEAD_IN_S, _MIN_PAUSE_S, _MAX_WORD_S = 0.5, 0.15, 1.3
+_ONSET_SAMPLES = 1536  # of an utterance's first chunk; the rest is look-back
+_BLOCK_SAMPLES = 160
+_MIN_PEAK, _MAX_GAIN, _MAX_RANGE = 0.25, 100, 6
+_LEVEL_REACH_BLOCKS, _ENERGY_BLOCKS = 40, 4
+
+
+def _blocks(values: np.ndarray) -> np.ndarray:
+    return np.pad(values, (0, -len(values) % _BLOCK_SAMPLES)).reshape(-1, _BLOCK_SAMPLES)
+
+
+class Window:
+    """Times are seconds from the window's start, which is `origin_s` into the input."""
+
+    def __init__(self) -> None:
+        self._samples, self._is_voiced = NO_SAMPLES, np.zeros(0, bool)
+        self._start_sample = 0
+        self.silence_s = 0.0
+
+    @property
+    def origin_s(self) -> float:
+        return self._start_sample / MODEL_RATE
+
+    @property
+    def length_s(self) -> float:
+        return len(self._samples) / MODEL_RATE
+
+    def voiced_s(self, after_s: float = 0.0) -> float:
+        return int(np.count_nonzero(self._is_voiced[round(min(after_s, self.length_s) * MODEL_RATE) :])) / MODEL_RATE
+
+    def time_with_voice_left_s(self, voiced_s: float) -> float:
+        """The moment after which there is still this much speech."""
+        voiced = np.flatnonzero(self._is_voiced)[: -round(voiced_s * MODEL_RATE)]
+        return int(voiced[-1]) / MODEL_RATE if len(voiced) else 0.0
+
+    def levelled(self) -> Samples:
+        """Whisper skips speech that is much quieter than the speech beside it, so the quiet is brought up."""
+        peaks = np.abs(_blocks(self._samples)).max(axis=1)
+        voiced = np.flatnonzero(_blocks(self._is_voiced).any(axis=1))
+        nearby = sliding_window_view(np.pad(peaks, _LEVEL_REACH_BLOCKS), 2 * _LEVEL_REACH_BLOCKS + 1).max(axis=1)
+        if len(voiced):  # a pause takes the level of the speech around it, so that its noise stays down
+            nearby = np.maximum(nearby, np.interp(np.arange(len(peaks)), voiced, nearby[voiced]))
+        loudest = max(float(peaks.max()), _MIN_PEAK / _MAX_GAIN)
+        gains = (loudest / _MAX_RANGE / np.maximum(nearby, 1e-6)).clip(1, _MAX_GAIN) * max(1.0, _MIN_PEAK / loudest)
+        gains = np.interp(np.arange(len(self._samples)) / _BLOCK_SAMPLES, np.arange(len(gains)), gains)
+        return self._samples * gains.astype(np.float32)
+
+    def append(self, chunk: Chunk) -> None:
+        if chunk.start_sample != self._start_sample + len(self._samples):
+            self.cut(self.length_s)
+            self._start_sample = chunk.start_sample
+        elif not self._is_voiced.any():
+            self.cut(self.length_s - _LEAD_IN_S)
+        is_voiced = np.zeros(len(chunk.samples), bool)
+        is_voiced[-_ONSET_SAMPLES:] = not chunk.silence_s
+        self._samples = np.concatenate([self._samples, chunk.samples])
+        self._is_voiced, self.silence_s = np.concatenate([self._is_voiced, is_voiced]), chunk.silence_s
+
+    def cut(self, time_s: float) -> None:
+        """Drop the audio before `time_s`."""
+        count = min(len(self._samples), max(0, round(time_s * MODEL_RATE)))
+        self._samples, self._is_voiced = self._samples[count:], self._is_voiced[count:]
+        self._start_sample += count
+
+    def drop_speech_before(self, time_s: float) -> None:
+        """Like `cut`, but silence at the end stays, as the lead-in of what is said next."""
+        self._is_voiced[: round(time_s * MODEL_RATE)] = False
+        self.cut(min(time_s, self.length_s - self.silence_s))
+
+    def pauses_s(self) -> list[float]:
+        """A moment in each pause between two stretches of speech."""
+        edges = np.flatnonzero(np.diff(self._is_voiced, prepend=False))[1:] / MODEL_RATE
+        pauses = zip(edges[0::2], edges[1::2], strict=False)
+        return [float(max(start, stop - _LEAD_IN_S)) for start, stop in pauses if stop - start >= _MIN_PAUSE_S]
+
+    def break_after_s(self, word_s: float) -> float:
+        """Where to cut after a word that begins at `word_s`: in the pause that follows it, if there is one."""
+        pause_s = next((at_s for at_s in self.pauses_s() if 0 < at_s - word_s <= _MAX_WORD_S), None)
+        return pause_s or self.quietest_s(word_s + 0.15, word_s + 0.6)
+
+    def quietest_s(self, from_s: float, to_s: float) -> float:
+        first, last = (int(max(0.0, time_s) * MODEL_RATE) // _BLOCK_SAMPLES for time_s in (from_s, to_s))
+        blocks = _blocks(self._samples)[first : last + _ENERGY_BLOCKS]
+        if len(blocks) < _ENERGY_BLOCKS:
+            return min(from_s, self.length_s)
+        energies = np.convolve((blocks**2).sum(axis=1), np.ones(_ENERGY_BLOCKS), "valid")
+        return (first + _ENERGY_BLOCKS / 2 + int(energies.argmin())) * _BLOCK_SAMPLES / MODEL_RATE

@@ -1,0 +1,1 @@
+"""Which models exist, and the artifacts that are installed on this device."""

@@ -1,0 +1,1 @@
+"""Rules of writing that the recogniser, translator and voice share."""

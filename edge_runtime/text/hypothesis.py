@@ -1,0 +1,54 @@
+"""A model's current guess, as units that can be committed one by one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Generic, TypeVar
+
+from edge_runtime.text.units import bare, has_words, unit_spans
+
+Token = TypeVar("Token")
+
+
+@dataclass(frozen=True, slots=True)
+class Unit(Generic[Token]):
+    text: str
+    tokens: tuple[Token, ...]
+    start: float  # the span of input that the model attended to: seconds of audio, or words of source text
+    end: float
+    probability: float  # of its least likely token
+
+    @property
+    def is_word(self) -> bool:
+        return has_words(self.text)
+
+
+def make_units(
+    tokens: Sequence[Token], pieces: Sequence[str], positions: Sequence[float], probabilities: Sequence[float]
+) -> list[Unit[Token]]:
+    return [
+        Unit(
+            "".join(pieces[span]),
+            tuple(tokens[span]),
+            min(positions[span]),
+            max(positions[span]),
+            min(probabilities[span]),
+        )
+        for span in unit_spans(pieces)
+    ]
+
+
+def text_of(units: Sequence[Unit[Token]]) -> str:
+    return "".join(unit.text for unit in units)
+
+
+def tokens_of(units: Sequence[Unit[Token]]) -> list[Token]:
+    return [token for unit in units for token in unit.tokens]
+
+
+def agreed_count(previous: Sequence[Unit[Token]], current: Sequence[Unit[Token]]) -> int:
+    """How many of `current`'s first units say what `previous` said. Punctuation and letter case may differ."""
+    words = [(index, bare(unit.text)) for index, unit in enumerate(current) if unit.is_word]
+    earlier = [bare(unit.text) for unit in previous if unit.is_word]
+    agreed = list(takewhile(lambda pair: pair[0][1] == pair[1], zip(words, earlier, strict=False)))
+    return agreed[-1][0][0] + 1 if agreed else 0

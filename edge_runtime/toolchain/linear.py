@@ -1,0 +1,142 @@
+"""Writes matrix products into a graph, each in the format that the recipe gives its name."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from edge_runtime.toolchain.checkpoint import Floats
+from edge_runtime.toolchain.graph import MICROSOFT, Graph
+from edge_runtime.toolchain.rounding import block_scales, pack_unsigned, round_weight
+
+INPUT_TAP = ":input"
+_INT8_ARITHMETIC = 4  # MatMulNBits' accuracy level
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """`tensor` and `rows` scale the input as a whole or row by row, and are fastest for many rows; `blocks` for few."""
+
+    match: str
+    format: Literal["float", "tensor", "rows", "blocks"]
+    bits: int = 8
+    block: int = 128
+    smoothing: float = 0.0  # how much of the inputs' unevenness moves into the weights, from 0 to 1
+    compensate: bool = False
+
+
+class InputSpool:
+    """Each product's inputs over the calibration data. They are kept on disk, as they outweigh the model."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._widths: dict[str, int] = {}
+
+    def append(self, site: str, rows: Floats) -> None:
+        self._widths[site] = rows.shape[1]
+        with (self._folder / f"{site}.inputs").open("ab") as file:
+            file.write(rows.clip(-6e4, 6e4).astype(np.float16).tobytes())
+
+    def read(self, site: str) -> Floats:
+        return np.fromfile(self._folder / f"{site}.inputs", np.float16).astype(np.float32).reshape(-1, self._widths[site])
+
+
+class Linears:
+    """With `taps`, every product's input is also an output of the graph, for calibration."""
+
+    def __init__(self, rules: Sequence[Rule] = (), inputs: InputSpool | None = None, *, taps: bool = False) -> None:
+        self._rules, self.inputs, self.taps = rules, inputs, taps
+        self._smoothed: dict[str, tuple[Floats, Floats]] = {}
+        self._tapped: set[str] = set()
+        self.table_type = np.float16 if rules else np.float32
+
+    def rule(self, site: str) -> Rule:
+        return next((rule for rule in self._rules if fnmatchcase(site, rule.match)), Rule("*", "float"))
+
+    def observe(self, site: str, rows: Floats) -> None:
+        rule = self.rule(site)
+        if self.inputs and (rule.smoothing or rule.compensate):
+            self.inputs.append(site, rows)
+
+    def smooth_norm(self, site: str, gain: Floats, shift: Floats) -> tuple[Floats, Floats]:
+        """A layer norm that centres and evens out the inputs of `site`. `add` then undoes that in the weights."""
+        if not (strength := self.rule(site).smoothing):
+            return gain, shift
+        assert self.inputs
+        seen = self.inputs.read(site)
+        centre = seen.mean(axis=0)
+        spread = np.abs(seen - centre).max(axis=0)
+        divisor = (spread / np.median(spread)).clip(1) ** np.float32(strength)
+        self._smoothed[site] = centre, divisor
+        return gain / divisor, (shift - centre) / divisor
+
+    def add(self, g: Graph, site: str, x: str, weight: Floats, bias: Floats) -> str:
+        rule = self.rule(site)
+        if self.taps and site not in self._tapped:
+            self._tapped.add(site)
+            g.output(site + INPUT_TAP, x, np.float32)
+        if rule.format == "float":
+            return g.op("Gemm", x, weight, bias, transB=1)
+        centre, divisor = self._smoothed.get(site, (np.zeros(weight.shape[1], np.float32), np.float32(1)))
+        weight, bias, moments = weight * divisor, bias + weight @ centre, None
+        if rule.compensate:
+            assert self.inputs
+            seen = (self.inputs.read(site) - centre) / divisor
+            moments = seen.T @ seen / len(seen)
+        block = math.gcd(rule.block, weight.shape[1]) if rule.format == "blocks" else weight.shape[1]
+        scales = block_scales(weight, rule.bits, block)
+        levels = round_weight(weight, scales, rule.bits, moments)
+        if rule.format == "blocks":
+            packed = g.constant(pack_unsigned(levels, rule.bits, block))
+            return _block_product(g, x, packed, g.constant(scales), bias, weight.shape, rule.bits, block)
+        if rule.format == "tensor":
+            return g.op("DynamicQuantizeMatMul", x, levels.T, scales.ravel(), "", bias, domain=MICROSOFT)
+        largest = g.op("Max", g.op("ReduceMax", g.op("Abs", x), axes=[1]), np.array(1e-6, np.float32))
+        product = g.op("DynamicQuantizeMatMul", g.op("Div", x, largest), levels.T, scales.ravel(), domain=MICROSOFT)
+        return g.op("Add", g.op("Mul", product, largest), bias)
+
+    def shared_table(self, g: Graph, site: str, weight: Floats) -> "SharedTable":
+        return SharedTable(g, self.rule(site), weight)
+
+
+class SharedTable:
+    """Token embeddings that are also the output layer, stored once."""
+
+    def __init__(self, g: Graph, rule: Rule, weight: Floats) -> None:
+        self._g, self._rule, self._shape = g, rule, weight.shape
+        self._block = math.gcd(rule.block, weight.shape[1])
+        if rule.format == "float":
+            self._table, self._scales = g.constant(weight), ""
+            return
+        parts = np.array_split(weight, math.ceil(len(weight) / _ROWS_AT_ONCE))
+        scales = [block_scales(part, rule.bits, self._block) for part in parts]
+        levels = np.concatenate([round_weight(*pair, rule.bits) for pair in zip(parts, scales, strict=True)])
+        self._table = g.constant(pack_unsigned(levels, rule.bits, self._block))
+        self._scales = g.constant(np.concatenate(scales))
+
+    def rows(self, tokens: str) -> str:
+        g = self._g
+        rows = g.op("Gather", self._table, tokens)
+        if not self._scales:
+            return rows
+        assert self._rule.bits == 8, "embeddings are looked up a byte at a time"
+        levels = g.op("Sub", g.cast(rows, np.float32), np.array(128, np.float32))
+        scales = g.op("Unsqueeze", g.op("Gather", self._scales, tokens), g.integers(2))
+        return g.op("Reshape", g.op("Mul", levels, scales), g.integers(0, -1))
+
+    def project(self, x: str, bias: Floats) -> str:
+        if not self._scales:
+            return self._g.op("Gemm", x, self._table, bias, transB=1)
+        return _block_product(self._g, x, self._table, self._scales, bias, self._shape, self._rule.bits, self._block)
+
+
+def _block_product(
+    g: Graph, x: str, packed: str, scales: str, bias: Floats, shape: tuple[int, ...], bits: int, block: int
+) -> str:
+    sizes = {"N": shape[0], "K": shape[1], "bits": bits, "block_size": block}
+    return g.op("MatMulNBits", x, packed, scales, "", "", bias, accuracy_level=_INT8_ARITHMETIC, domain=MICROSOFT, **sizes)

@@ -1,0 +1,1 @@
+"""Translates text, while its sentence is still growing."""

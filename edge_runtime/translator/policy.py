@@ -1,0 +1,52 @@
+"""What to commit of a sentence that is still growing. Positions are words of the source."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edge_runtime.text.hypothesis import Unit, agreed_count
+from edge_runtime.text.units import bare, count_words
+
+Word = Unit[str]
+MAX_SENTENCE_CHARACTERS = 450  # longer input is translated in parts: models drop clauses from it
+_MAX_LOOP_WORDS = 12
+
+
+@dataclass(frozen=True, slots=True)
+class CommitPolicy:
+    sure_hold_words: float  # how many source words must follow those that a target word came from, if it is sure
+    unsure_hold_words: float  # and if it is a guess
+    agree: bool = True
+
+
+POLICIES = {"fast": CommitPolicy(1, 2), "balanced": CommitPolicy(1, 5), "careful": CommitPolicy(3, 8)}
+
+
+def committable(previous: Sequence[Word], current: Sequence[Word], source_words: float, policy: CommitPolicy) -> int:
+    """How many of `current`'s first units to commit. A model rounds off any fragment, so its last word always waits."""
+    words = [index for index, unit in enumerate(current) if unit.is_word][:-1]
+    count, agreed = 0, agreed_count(previous, current) if policy.agree else len(current)
+    for index in words:
+        unit = current[index]
+        hold = policy.unsure_hold_words - (policy.unsure_hold_words - policy.sure_hold_words) * unit.probability
+        if index >= agreed or source_words - unit.end < hold:
+            break
+        count = index + 1
+    return count
+
+
+def sane_length(source: str, committed: Sequence[Word], units: Sequence[Word]) -> int:
+    """How many of `units` come before the model loops, or says far more than the source did."""
+    source_words = [bare(word) for word in source.split()]
+    may_repeat = len(set(source_words)) < len(source_words) * 0.6 or len(set(source)) < len(source) * 0.1
+    allowed_words = 2.5 * count_words(source) + 1
+    said: list[str] = []
+    for index, unit in enumerate([*committed, *units], -len(committed)):
+        allowed_words -= count_words(unit.text)
+        said += [bare(unit.text)] * unit.is_word
+        if index >= 0 and unit.is_word and allowed_words < 0:
+            return index
+        for size in range(1, min(len(said) // 3, _MAX_LOOP_WORDS) + 1) if unit.is_word and not may_repeat else ():
+            if index >= 0 and said[-2 * size :] == said[-3 * size : -size] and (size > 1 or said[-4:-3] == said[-1:]):
+                repeats = [at for at, other in enumerate(units[: index + 1]) if other.is_word][-2 * size :]
+                return repeats[0]
+    return len(units)

@@ -1,0 +1,98 @@
+"""T5, Marian and M2M100 on CTranslate2."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import ctranslate2
+import numpy as np
+import sentencepiece
+
+from edge_runtime.errors import ModelError
+from edge_runtime.languages import spoken
+from edge_runtime.sessions import Compute
+from edge_runtime.store.artifact import Artifact
+from edge_runtime.store.catalogue import pair_prefix
+from edge_runtime.text.hypothesis import Unit, make_units
+from edge_runtime.text.units import count_words, is_unspaced
+from edge_runtime.translator.engine import Request
+
+SOURCE_PIECES = "source.spm"
+_SPACE, _END, _UNKNOWN = "▁", "</s>", "<unk>"
+_BATCH_SENTENCES = 32
+_MAX_TOKENS = 500  # the models have 512 positions
+
+
+class Seq2Seq:
+    def __init__(self, artifact: Artifact, compute: Compute) -> None:
+        details = artifact.manifest.details
+        self._pairs: dict[str, str] = details.get("pairs", {})
+        self._language_tokens: dict[str, str] = details.get("language_tokens", {})
+        try:
+            self._model = ctranslate2.Translator(str(artifact.folder), compute.device, intra_threads=compute.threads)
+            self._pieces = sentencepiece.SentencePieceProcessor(model_file=str(artifact.folder / SOURCE_PIECES))
+        except (RuntimeError, OSError, ValueError) as error:
+            raise ModelError(f"cannot load {artifact.folder}: {error}") from error
+
+    def serves(self, source: str, target: str) -> bool:
+        """A checkpoint that does not name its languages is taken at the user's word."""
+        if self._language_tokens:
+            return {spoken(source), spoken(target)} <= set(self._language_tokens)
+        return not self._pairs or pair_prefix(self._pairs, source, target) is not None
+
+    def translate(
+        self, requests: Sequence[Request], source: str, target: str, *, aligned: bool = False
+    ) -> list[list[Unit[str]]]:
+        if not requests:
+            return []
+        source_lead, target_lead = self._leads(source, target)
+        sources: list[list[str]] = [self._pieces.encode(r.text, out_type=str)[:_MAX_TOKENS] for r in requests]
+        prefixes = [[*target_lead, *request.prefix] for request in requests]
+        log_probabilities: dict[int, dict[int, float]] = defaultdict(dict)
+
+        def on_token(step: Any) -> bool:
+            log_probabilities[step.batch_id][step.step] = step.log_prob
+            return False
+
+        longest = max(max(len(prefix), 3 * len(pieces)) for prefix, pieces in zip(prefixes, sources, strict=True))
+        results = self._model.translate_batch(
+            [[*source_lead, *pieces, _END] for pieces in sources],
+            prefixes if any(prefixes) else None,
+            beam_size=1,
+            max_batch_size=_BATCH_SENTENCES,
+            max_decoding_length=min(_MAX_TOKENS, longest + 10),
+            min_decoding_length=len(target_lead) + 1,
+            return_attention=aligned,
+            return_scores=aligned,
+            callback=on_token if aligned else None,
+        )
+        translations = []
+        for index, (result, pieces, prefix) in enumerate(zip(results, sources, prefixes, strict=True)):
+            tokens = result.hypotheses[0]
+            positions = [0.0] * len(tokens)
+            if aligned and pieces and tokens:
+                attention = np.array(result.attention[0])[:, len(source_lead) : len(source_lead) + len(pieces)]
+                words = _words_so_far(pieces)
+                positions = [words[column] for column in attention.argmax(axis=1)]
+            probabilities = [math.exp(log_probabilities[index].get(step, 0)) for step in range(len(tokens))]
+            columns = (tokens, self._spell(tokens, pieces), positions, probabilities)
+            translations.append(make_units(*(column[len(prefix) :] for column in columns)))
+        return translations
+
+    def _leads(self, source: str, target: str) -> tuple[list[str], list[str]]:
+        """The tokens that select the pair: before the source, and before the target."""
+        if self._language_tokens:
+            return [self._language_tokens[spoken(source)]], [self._language_tokens[spoken(target)]]
+        prefix = (pair_prefix(self._pairs, source, target) or "").strip()
+        return [prefix] if prefix.startswith(">>") else self._pieces.encode(prefix, out_type=str), []
+
+    def _spell(self, tokens: Sequence[str], source: Sequence[str]) -> list[str]:
+        """Characters that the model lacks, as in names, come back as unknown tokens, and are copied over in order."""
+        unknown = (piece for piece in source if self._pieces.piece_to_id(piece) == self._pieces.unk_id())
+        return [(next(unknown, "") if token == _UNKNOWN else token).replace(_SPACE, " ") for token in tokens]
+
+
+def _words_so_far(pieces: Sequence[str]) -> list[float]:
+    return list(accumulate(count_words(piece) if is_unspaced(piece[-1]) else piece[0] == _SPACE for piece in pieces))

@@ -1,0 +1,106 @@
+"""One listener's speech: phrases, paced and placed in time."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from edge_runtime.audio.samples import NO_SAMPLES
+from edge_runtime.events import Committed, Draft, Samples, Speech
+from edge_runtime.playout.pacing import Pacer
+from edge_runtime.text.sentences import CLAUSE_END, split_long, split_sentences
+from edge_runtime.text.units import count_words, has_words
+from edge_runtime.voice.phrases import Phrase, Phraser
+
+_MAX_PHRASE_CHARACTERS = 400  # a voice's time and memory grow with the square of its input
+_WORD_PAUSE_S, _CLAUSE_PAUSE_S, _SENTENCE_PAUSE_S = 0.03, 0.12, 0.22
+_QUIET = 0.01  # -40 dB
+_FADE_S = 0.02
+_HELD_TEXT_POLL_S = 0.05
+Clock = Callable[[], float]
+
+
+class Voice(Protocol):
+    sample_rate: int
+
+    def speak(self, text: str, rate: float = 1.0) -> Iterator[Samples]: ...
+
+
+def _speak_phrase(voice: Voice, text: str, rate: float, *, final: bool) -> Iterator[tuple[Samples, bool]]:
+    """The audio in pieces, each with whether it is the last. A voice's own silences give way to one measured pause."""
+    for part in filter(has_words, split_long(text, _MAX_PHRASE_CHARACTERS)):
+        for samples in _without_outer_silence(voice.speak(part, rate), round(_FADE_S * voice.sample_rate)):
+            yield samples, False
+    ends_clause = any(match.end() == len(text) for match in CLAUSE_END.finditer(text))
+    pause_s = _SENTENCE_PAUSE_S if final else _CLAUSE_PAUSE_S if ends_clause else _WORD_PAUSE_S
+    yield np.zeros(round(pause_s / rate * voice.sample_rate), np.float32), True
+
+
+def speak_text(voice: Voice, lang: str, lines: Iterable[str]) -> Iterator[Speech]:
+    """Finished text, sentence after sentence at the voice's own rate."""
+    pacer = Pacer()
+    sentences = (sentence for line in lines for sentence in split_sentences(line, lang) if has_words(sentence))
+    for number, sentence in enumerate(sentences):
+        yield from _speech(voice, lang, Phrase(sentence, 0.0, number, True), 1.0, pacer, lambda: 0.0)
+
+
+def _speech(voice: Voice, lang: str, phrase: Phrase, rate: float, pacer: Pacer, now_s: Clock) -> Iterator[Speech]:
+    text = phrase.text
+    for samples, last in _speak_phrase(voice, text, rate, final=phrase.final):
+        duration_s = len(samples) / voice.sample_rate
+        start_s, final = pacer.schedule(now_s(), duration_s), last and phrase.final
+        yield Speech(lang, text, duration_s, rate, start_s, phrase.sentence, final, voice.sample_rate, samples)
+        text = ""
+
+
+def _without_outer_silence(pieces: Iterable[Samples], fade_samples: int) -> Iterator[Samples]:
+    quiet, started = NO_SAMPLES, False
+    fade_in = np.linspace(0, 1, fade_samples, dtype=np.float32)
+    for piece in pieces:
+        samples = np.concatenate([quiet, piece])
+        loud = np.flatnonzero(np.abs(samples) > _QUIET)
+        if not len(loud):
+            quiet = samples
+            continue
+        first = 0 if started else max(0, loud[0] - fade_samples)
+        if not started and loud[0] >= fade_samples:
+            samples[first : loud[0]] *= fade_in
+        quiet, started = samples[loud[-1] + 1 :], True
+        yield samples[first : loud[-1] + 1]
+    if started and len(tail := quiet[:fade_samples]):
+        yield tail * fade_in[::-1][: len(tail)]
+
+
+class VoiceStream:
+    """`clock` gives the second of live input. Without one, each phrase is placed where its source began.
+
+    `played_s` tells how much speech a real speaker has played; without it, an ideal speaker is assumed.
+    """
+
+    def __init__(
+        self, voice: Voice, lang: str, clock: Clock | None, played_s: Clock | None = None
+    ) -> None:
+        self._voice, self._lang, self._clock, self._played_s = voice, lang, clock, played_s
+        self._phraser, self._pacer = Phraser(), Pacer()
+
+    def timeout_s(self) -> float | None:
+        """How soon `update` is due even with no new text: held words go out when the speaker runs dry."""
+        return _HELD_TEXT_POLL_S if self._clock and self._phraser.is_holding_text else None
+
+    def update(self, texts: Sequence[Committed | Draft]) -> Iterator[list[Speech]]:
+        now_s = self._clock() if self._clock else 0.0
+        for piece in texts:
+            if isinstance(piece, Committed):
+                self._phraser.add(piece, now_s)
+        for phrase in self._phraser.take(now_s, self._backlog_s(now_s) if self._clock else float("inf")):
+            yield from ([speech] for speech in self._speak(phrase))
+
+    def _speak(self, phrase: Phrase) -> Iterator[Speech]:
+        if self._clock:
+            rate = self._pacer.next_rate(self._backlog_s(self._clock()), count_words(phrase.text))
+        else:  # the sentence has the whole time that its source took, so only lateness counts
+            rate = self._pacer.next_rate(self._pacer.backlog_s(phrase.start_s), 0)
+        return _speech(self._voice, self._lang, phrase, rate, self._pacer, self._clock or (lambda: phrase.start_s))
+
+    def _backlog_s(self, now_s: float) -> float:
+        return max(0.0, self._pacer.scheduled_s - self._played_s()) if self._played_s else self._pacer.backlog_s(now_s)
