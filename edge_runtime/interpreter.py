@@ -26,7 +26,7 @@ Names = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
 
 def _names(value: Names) -> tuple[str, ...]:
-    return tuple(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value or ()))
+    return tuple(os.fspath(name) for name in ([value] if isinstance(value, str | os.PathLike) else value or ()))
 
 
 class Interpreter:

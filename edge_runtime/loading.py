@@ -22,7 +22,11 @@ class Models:
     """
 
     def __init__(
-        self, home: str | os.PathLike[str] | None = None, *, download: bool = True, on_progress: OnProgress | None = None
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        download: bool = True,
+        on_progress: OnProgress | None = None,
     ) -> None:
         self.store = Store(Path(home) if home else None, download=download, on_progress=on_progress)
         self._engines: dict[tuple[str, str, Compute], Any] = {}

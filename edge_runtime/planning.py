@@ -88,14 +88,18 @@ class Planner:
         }
         for name, lang in languages.items():
             if lang and lang not in map(spoken, langs):
-                raise SettingsError(f"{name} speaks {NAMES.get(lang, lang)}, not {' or '.join(map(NAMES.__getitem__, langs))}")
+                raise SettingsError(
+                    f"{name} speaks {NAMES.get(lang, lang)}, not {' or '.join(map(NAMES.__getitem__, langs))}"
+                )
         return {
             lang: self._voice(lang, [entry for entry in entries if languages[entry.name] in ("", spoken(lang))])
             for lang in langs
         }
 
     def _recogniser_candidates(self, lang: str, name: str | None) -> list[Entry]:
-        first = find_entry(name or self._profile.recognisers.get(lang, self._profile.recognisers["default"]), "recogniser")
+        first = find_entry(
+            name or self._profile.recognisers.get(lang, self._profile.recognisers["default"]), "recogniser"
+        )
         smaller = [entry for entry in ranked("recogniser") if entry.memory_mb < first.memory_mb and not entry.lang]
         return [first] if name else [first, *smaller]
 
@@ -117,7 +121,11 @@ class Planner:
         load = self._loader(named=bool(named))
         what = f"translator from {NAMES[source]} into {NAMES[target]}"
         translator = self._first(
-            f"mt:{source}>{target}", what, candidates, lambda entry: None if entry.name == DIRECT else load(entry), "--mt"
+            f"mt:{source}>{target}",
+            what,
+            candidates,
+            lambda entry: None if entry.name == DIRECT else load(entry),
+            "--mt",
         )
         return Hop(source, target, translator)
 
@@ -143,7 +151,9 @@ class Planner:
     def _loader(self, *, named: bool) -> Callable[[Entry], Any]:
         return lambda entry: self._models.load(entry, self._profile, named=named)
 
-    def _first(self, key: str, what: str, entries: Sequence[Entry], load: Callable[[Entry], Engine], option: str) -> Engine:
+    def _first(
+        self, key: str, what: str, entries: Sequence[Entry], load: Callable[[Entry], Engine], option: str
+    ) -> Engine:
         failures: dict[str, str] = {}
         for entry in entries:
             try:

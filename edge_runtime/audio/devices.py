@@ -47,7 +47,9 @@ def list_devices() -> list[Device]:
     with _portaudio("list the audio devices") as sounddevice:
         directions: tuple[Direction, ...] = ("input", "output")
         return [
-            Device(info["index"], info["name"], side, channels, int(info["default_samplerate"]), info["index"] == default)
+            Device(
+                info["index"], info["name"], side, channels, int(info["default_samplerate"]), info["index"] == default
+            )
             for side, default in zip(directions, sounddevice.default.device, strict=True)
             for info in sounddevice.query_devices()
             if (channels := info[f"max_{side}_channels"])

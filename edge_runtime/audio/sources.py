@@ -111,4 +111,4 @@ def _as_float(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "f":
         return values
     half_range = 2.0 ** (8 * values.itemsize - 1)
-    return values / half_range - (values.dtype.kind == "u")
+    return np.asarray(values / half_range - (values.dtype.kind == "u"))

@@ -26,7 +26,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     parser = _Parser("edge-interpret", description="A simultaneous interpreter that runs on your own device.")
     parser.add_argument("--version", action="version", version=version("edge-interpreter"))
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    commands = {}
+    commands: dict[str, argparse.ArgumentParser] = {}
 
     def add_command(name: str, summary: str) -> argparse.ArgumentParser:
         commands[name] = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -49,7 +49,9 @@ def _options_in(path: Path, commands: dict[str, argparse.ArgumentParser], comman
         if (action := actions[command]) is None:
             continue
         if isinstance(value, dict) or isinstance(value, bool) != (action.nargs == 0):
-            raise SettingsError(f"in {path}, {key} must be {'true or false' if action.nargs == 0 else 'text or a number'}")
+            raise SettingsError(
+                f"in {path}, {key} must be {'true or false' if action.nargs == 0 else 'text or a number'}"
+            )
         if action.nargs != 0:
             arguments.append(f"{option}={','.join(map(str, value)) if isinstance(value, list) else value}")
         elif value:

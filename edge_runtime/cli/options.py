@@ -27,7 +27,9 @@ def add_mt(parser: argparse.ArgumentParser) -> None:
 
 
 def add_speech_output(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--voice", type=listed, default=(), metavar="MODEL", help="voices: Piper names, files or espeak")
+    parser.add_argument(
+        "--voice", type=listed, default=(), metavar="MODEL", help="voices: Piper names, files or espeak"
+    )
     parser.add_argument("--out", type=Path, metavar="FILE", help="write the speech to a file, not the speaker")
     parser.add_argument("--output-device", metavar="NAME", help="the speaker: a name from `devices`, or part of one")
 

@@ -29,13 +29,17 @@ from edge_runtime.settings import LATENCIES
 
 def register(add_command: options.AddCommand) -> None:
     run = add_command("run", "interpret a microphone, a file or standard input")
-    run.add_argument("input", nargs="?", metavar="INPUT", help="a file, or - for standard input (default: the microphone)")
+    run.add_argument(
+        "input", nargs="?", metavar="INPUT", help="a file, or - for standard input (default: the microphone)"
+    )
     run.add_argument("--from", dest="source", required=True, metavar="LANG", help="the language spoken")
     run.add_argument("--raw", type=int, metavar="RATE", help="the input is headerless mono s16le at this rate")
     run.add_argument("--input-device", metavar="NAME", help="the microphone: a name from `devices`, or part of one")
     run.set_defaults(handler=_run)
     demo = add_command("demo", "interpret a few sentences that it speaks itself; needs no microphone")
-    demo.add_argument("--from", dest="source", default=ENGLISH, metavar="LANG", help="the language spoken (default: en)")
+    demo.add_argument(
+        "--from", dest="source", default=ENGLISH, metavar="LANG", help="the language spoken (default: en)"
+    )
     demo.set_defaults(handler=_demo, input=None)
     for parser in (run, demo):
         parser.add_argument("--to", type=options.listed, default=(), metavar="LANG[,LANG]", help="the languages wanted")

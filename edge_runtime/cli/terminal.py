@@ -48,4 +48,6 @@ class ProgressLine:
                 complain(line)
             elif sys.stderr.isatty() and time.monotonic() - self._drawn_at_s > _REDRAW_S:
                 self._drawn_at_s = time.monotonic()
-                print(CLEAR_LINE + fit(line, shutil.get_terminal_size().columns - 1), end="", file=sys.stderr, flush=True)
+                print(
+                    CLEAR_LINE + fit(line, shutil.get_terminal_size().columns - 1), end="", file=sys.stderr, flush=True
+                )

@@ -109,13 +109,18 @@ class Pipeline:
         """A speaker's clock. Input that comes faster than it is spoken drags the clock along."""
         return max(self._fed_s, time.monotonic() - self._origin_s)
 
-    def _connect(self, plan: Plan, settings: Settings, live: bool, played_s: Callable[[], float] | None) -> list[_Stage]:
+    def _connect(
+        self, plan: Plan, settings: Settings, live: bool, played_s: Callable[[], float] | None
+    ) -> list[_Stage]:
         """The stages, each after the one that feeds it."""
         latency = settings.latency if live else None
         direct = [hop.target for hop in plan.hops if hop.translator is None]
         source_is_read = any(hop.translator and hop.source == settings.source for hop in plan.hops)
         heard = direct + ([settings.source] if not direct or source_is_read or settings.source_text else [])
-        chunks, recognition = ChunkerStream(self._sample_rate), RecognitionStream(plan.recogniser, settings.source, heard, latency)
+        chunks, recognition = (
+            ChunkerStream(self._sample_rate),
+            RecognitionStream(plan.recogniser, settings.source, heard, latency),
+        )
 
         def chunk(blocks: list[Samples | None]) -> None:
             for block in blocks:
@@ -127,7 +132,10 @@ class Pipeline:
                 self._publish(events)
 
         recogniser = _Stage("recogniser", DoubleBuffer(_SPEECH_CAPACITY_S), recognise)
-        stages = [_Stage("chunker", DoubleBuffer(_INPUT_CAPACITY_S), chunk, [recogniser], last_items=[None]), recogniser]
+        stages = [
+            _Stage("chunker", DoubleBuffer(_INPUT_CAPACITY_S), chunk, [recogniser], last_items=[None]),
+            recogniser,
+        ]
         writers = dict.fromkeys(heard, recogniser)
 
         def add_reader(name: str, lang: str, respond: Callable[[list[Any]], Iterable[Sequence[Event]]]) -> _Stage:
@@ -170,7 +178,9 @@ class Pipeline:
         except Exception as error:
             failure = error
             if not isinstance(error, InterpreterError):
-                failure = PipelineError(f"the {stage.name} failed: {type(error).__name__}: {' '.join(str(error).split())}")
+                failure = PipelineError(
+                    f"the {stage.name} failed: {type(error).__name__}: {' '.join(str(error).split())}"
+                )
                 failure.__cause__ = error
             self._error = self._error or failure
             self.abort()

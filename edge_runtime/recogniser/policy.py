@@ -32,17 +32,17 @@ class Policy:
 
 
 _TRANSCRIBING = Policy(0.25, 0.35, 2.0, 0.9, 1.6, 8, 12, 3, monotonic=True)
-_TRANSLATING = Policy(0.45, 0.7, 2.5, 0.45, 2.0, 11, 18, 2, monotonic=False)
+_TRANSLATING = Policy(0.35, 0.4, 1.5, 0.4, 1.5, 11, 18, 2, monotonic=False)
 # By whether Whisper translates, and by latency. A file has no latency.
 POLICIES = {
     (False, "fast"): replace(_TRANSCRIBING, step_s=0.16, sure_hold_s=0.2, unsure_hold_s=0.8, stop_s=0.6),
     (False, "balanced"): _TRANSCRIBING,
     (False, "careful"): replace(_TRANSCRIBING, step_s=0.45, sure_hold_s=1.0, unsure_hold_s=3.0),
     (False, None): replace(_TRANSCRIBING, sure_hold_s=1.5, unsure_hold_s=3.0),
-    (True, "fast"): replace(_TRANSLATING, step_s=0.3, sure_hold_s=0.3, unsure_hold_s=1.2),
+    (True, "fast"): replace(_TRANSLATING, step_s=0.25, sure_hold_s=0.2, unsure_hold_s=0.8),
     (True, "balanced"): _TRANSLATING,
-    (True, "careful"): replace(_TRANSLATING, step_s=0.6, sure_hold_s=2.0, unsure_hold_s=5.0),
-    (True, None): replace(_TRANSLATING, sure_hold_s=3.0, unsure_hold_s=5.0),
+    (True, "careful"): replace(_TRANSLATING, step_s=0.6, sure_hold_s=1.5, unsure_hold_s=4.0, stop_s=0.5),
+    (True, None): replace(_TRANSLATING, sure_hold_s=3.0, unsure_hold_s=5.0, stop_s=0.45),
 }
 
 

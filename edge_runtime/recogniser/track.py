@@ -64,9 +64,8 @@ class Track:
             bias=self._bias,
         )
         pieces = self._whisper.vocabulary.pieces(decoded.tokens)
-        columns = (decoded.tokens, pieces, decoded.times_s, decoded.probabilities)
-        self.committed = make_units(*(column[: len(forced)] for column in columns))
-        units = self.committed + make_units(*(column[len(forced) :] for column in columns))
+        self.committed, new = make_units(decoded.tokens, pieces, decoded.times_s, decoded.probabilities, len(forced))
+        units = self.committed + new
         pending = units[len(self.committed) : loop_start(units, len(self.committed))]
         invented = not self.committed and is_invented(pending, decoded.no_speech_probability)
         self._previous, self._pending = self._pending, [] if invented else pending

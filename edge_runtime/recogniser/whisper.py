@@ -105,7 +105,8 @@ class Whisper:
         """Packed weights are faster. Unpacked ones stay mapped from their file, which suits a large float model."""
         self._folder, self.vocabulary = folder, Vocabulary(folder)
         self.encoder, self.decoder = (
-            open_session(folder / name, compute, disable_prepacking=str(int(not pack_weights))) for name in (ENCODER, DECODER)
+            open_session(folder / name, compute, disable_prepacking=str(int(not pack_weights)))
+            for name in (ENCODER, DECODER)
         )
         inputs = {tensor.name: tensor.shape for tensor in self.decoder.get_inputs()}
         heads, _, head_size = inputs["past0_keys"]
@@ -113,7 +114,11 @@ class Whisper:
         self.no_past = {name: np.zeros((heads, 0, head_size), np.float32) for name in inputs if name.startswith("past")}
         layers = sum(tensor.name.endswith("_bias") for tensor in self.encoder.get_inputs())
         self.no_padding = np.zeros((layers, heads, 0, 2 * head_size + 1), np.float16)
-        self._decoder_outputs = ["log_probabilities", "attention", *(name.replace("past", "next") for name in self.no_past)]
+        self._decoder_outputs = [
+            "log_probabilities",
+            "attention",
+            *(name.replace("past", "next") for name in self.no_past),
+        ]
 
     @cached_property
     def _paddings(self) -> Any:
@@ -192,7 +197,9 @@ class Whisper:
 
     def _heard_until_s(self, decoded: Decoded) -> float:
         pieces = self.vocabulary.pieces(decoded.tokens)
-        return max((time_s for piece, time_s in zip(pieces, decoded.times_s, strict=True) if has_words(piece)), default=0.0)
+        return max(
+            (time_s for piece, time_s in zip(pieces, decoded.times_s, strict=True) if has_words(piece)), default=0.0
+        )
 
     def _step(self, encoded: Encoded, tokens: list[int], scored: list[int], past: Feed) -> tuple[Any, Any, Feed]:
         feed = {"tokens": np.array(tokens, np.int64), "scored": np.array(scored, np.int64)}

@@ -52,7 +52,7 @@ class Window:
         loudest = max(float(peaks.max()), _MIN_PEAK / _MAX_GAIN)
         gains = (loudest / _MAX_RANGE / np.maximum(nearby, 1e-6)).clip(1, _MAX_GAIN) * max(1.0, _MIN_PEAK / loudest)
         gains = np.interp(np.arange(len(self._samples)) / _BLOCK_SAMPLES, np.arange(len(gains)), gains)
-        return self._samples * gains.astype(np.float32)
+        return np.asarray(self._samples * gains, np.float32)
 
     def append(self, chunk: Chunk) -> None:
         if chunk.start_sample != self._start_sample + len(self._samples):

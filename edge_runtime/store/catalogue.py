@@ -83,7 +83,9 @@ def find_entry(name: str, role: str | None = None) -> Entry:
     if entry is None and _HUB_ID.fullmatch(name):
         entry = Entry(name, role or "", repo=name)
     if entry is None:
-        raise SettingsError(f"unknown model {name!r}: give a name from `edge-interpret models list`, a hub id or a folder")
+        raise SettingsError(
+            f"unknown model {name!r}: give a name from `edge-interpret models list`, a hub id or a folder"
+        )
     if role and entry.role != role:
         raise SettingsError(f"{name} is a {entry.role}, not a {role}")
     return entry

@@ -17,7 +17,12 @@ _CONNECT_TIMEOUT_S, _READ_TIMEOUT_S = 5, 60
 _BLOCK_BYTES = 1 << 20
 _REFUSALS = (401, 403, 404, 410, 451)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
-_WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+_WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
 _TOKENIZER_FILES = {
     "whisper": ("generation_config.json", "tokenizer.json", "vocab.json", "added_tokens.json"),
     "t5": ("spiece.model",),

@@ -19,7 +19,6 @@ from edge_runtime.store.artifact import MANIFEST, Artifact, NewerFormatError
 from edge_runtime.store.catalogue import Entry
 from edge_runtime.store.progress import OnProgress, Progress
 
-
 _RUN_WORKER = "from edge_runtime.toolchain.worker import main; sys.exit(main())"
 
 
@@ -51,7 +50,9 @@ class Store:
         if not ask_again and refusal.exists():
             raise ModelRefusedError(refusal.read_text(encoding="utf-8"))
         if not (self._download or entry.path):
-            raise ModelError(f"{entry.name} is {'damaged' if destination.exists() else 'not installed'}, and downloads are off")
+            raise ModelError(
+                f"{entry.name} is {'damaged' if destination.exists() else 'not installed'}, and downloads are off"
+            )
         with self.staging(destination) as scratch:
             if artifact := self._open_if_whole(entry, destination):  # another process made it meanwhile
                 return artifact

@@ -24,18 +24,22 @@ class Unit(Generic[Token]):
 
 
 def make_units(
-    tokens: Sequence[Token], pieces: Sequence[str], positions: Sequence[float], probabilities: Sequence[float]
-) -> list[Unit[Token]]:
-    return [
-        Unit(
-            "".join(pieces[span]),
-            tuple(tokens[span]),
-            min(positions[span]),
-            max(positions[span]),
-            min(probabilities[span]),
-        )
-        for span in unit_spans(pieces)
-    ]
+    tokens: Sequence[Token],
+    pieces: Sequence[str],
+    positions: Sequence[float],
+    probabilities: Sequence[float],
+    forced: int = 0,
+) -> tuple[list[Unit[Token]], list[Unit[Token]]]:
+    """The units of the first `forced` tokens, and those of the rest."""
+
+    def units(first: int, stop: int) -> list[Unit[Token]]:
+        spans = (slice(first + span.start, first + span.stop) for span in unit_spans(pieces[first:stop]))
+        return [
+            Unit("".join(pieces[at]), tuple(tokens[at]), min(positions[at]), max(positions[at]), min(probabilities[at]))
+            for at in spans
+        ]
+
+    return units(0, forced), units(forced, len(tokens))
 
 
 def text_of(units: Sequence[Unit[Token]]) -> str:

@@ -78,7 +78,9 @@ def split_long(text: str, max_characters: int) -> Iterator[str]:
     start = 0
     while len(text) - start > max_characters:
         head = text[start : start + max_characters]
-        clause_ends = [match.end() for match in CLAUSE_END.finditer(head, max_characters // 3) if match.end() < len(head)]
+        clause_ends = [
+            match.end() for match in CLAUSE_END.finditer(head, max_characters // 3) if match.end() < len(head)
+        ]
         cut = clause_ends[-1] if clause_ends else head.rfind(" ", max_characters // 3)
         cut = cut if cut > 0 else max_characters
         yield head[:cut]

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from edge_runtime.data import read_toml, shipped
 from edge_runtime.errors import ModelError
@@ -93,8 +92,8 @@ def _seq2seq(job: Job, source: Path, artifact: Artifact, reference: Artifact, te
         details |= convert_seq2seq(Checkpoint(source), folder, precision, job.pairs)
     tell("checking")
     pair = next(iter(details.get("pairs", ())), "en>de" if "language_tokens" in details else None)
-    engines = (open_engine(version, Compute(usable_cpus())) for version in (artifact, reference))
-    return gates.measure_translator(*engines, tuple(pair.split(">")) if pair else None)
+    quantised, unquantised = (open_engine(version, Compute(usable_cpus())) for version in (artifact, reference))
+    return gates.measure_translator(quantised, unquantised, pair)
 
 
 def _piper(job: Job, source: Path, artifact: Artifact, _: Artifact, tell: Tell) -> gates.Report:

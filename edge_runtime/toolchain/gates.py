@@ -68,7 +68,9 @@ def measure_whisper(folder: Path, float_folder: Path, clips: Sequence[Clip]) -> 
     model, texts, divergences, artifact_s = Whisper(folder, compute), [], [], 0.0
     for clip, (float_tokens, float_scores) in zip(clips, references, strict=True):
         (encoded, start, tokens), taken_s = timed(lambda: transcribe(model, clip, full=False))  # noqa: B023
-        divergences += list((np.exp(float_scores) * (float_scores - model.score(encoded, start, float_tokens))).sum(axis=1))
+        divergences += list(
+            (np.exp(float_scores) * (float_scores - model.score(encoded, start, float_tokens))).sum(axis=1)
+        )
         texts.append(["".join(model.vocabulary.pieces(version)) for version in (tokens, float_tokens)])
         artifact_s += taken_s
     heard, float_heard = zip(*texts, strict=True)
@@ -82,10 +84,10 @@ def measure_whisper(folder: Path, float_folder: Path, clips: Sequence[Clip]) -> 
     return report | ({"chrf_to_text": chrf(heard, [clip.text for clip in clips])} if clips[0].text else {})
 
 
-def measure_translator(translator: Translator, reference: Translator | None, pair: tuple[str, str] | None) -> Report:
+def measure_translator(translator: Translator, reference: Translator | None, pair: str | None) -> Report:
     """On the starter phrasebook. Where it lacks the source language, English stands in, and only shows drift."""
     phrases = starter_phrases()
-    source, target = pair or (ENGLISH, ENGLISH)
+    source, target = pair.split(">") if pair else (ENGLISH, ENGLISH)
     lines = phrases.get(spoken(source), phrases[ENGLISH])
     translated, taken_s = timed(lambda: translate_lines(translator, lines, source, target))
     report: Report = {"sentences": len(lines), "seconds": taken_s}

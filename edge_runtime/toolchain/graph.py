@@ -46,7 +46,11 @@ class Graph:
         tensor.data_location = TensorProto.EXTERNAL
         with self._weights_path.open("ab") as file:
             file.write(bytes(-file.tell() % _ALIGNMENT_BYTES))
-            for key, value in {"location": self._weights_path.name, "offset": file.tell(), "length": array.nbytes}.items():
+            for key, value in {
+                "location": self._weights_path.name,
+                "offset": file.tell(),
+                "length": array.nbytes,
+            }.items():
                 tensor.external_data.add(key=key, value=str(value))
             file.write(array.tobytes())
         self._initializers.append(tensor)
@@ -71,4 +75,6 @@ class Graph:
     def save(self) -> None:
         graph = helper.make_graph(self._nodes, self._path.stem, self._inputs, self._outputs, self._initializers)
         opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(MICROSOFT, 1)]
-        self._path.write_bytes(helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString())
+        self._path.write_bytes(
+            helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()
+        )

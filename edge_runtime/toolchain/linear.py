@@ -43,7 +43,9 @@ class InputSpool:
             file.write(rows.clip(-6e4, 6e4).astype(np.float16).tobytes())
 
     def read(self, site: str) -> Floats:
-        return np.fromfile(self._folder / f"{site}.inputs", np.float16).astype(np.float32).reshape(-1, self._widths[site])
+        return (
+            np.fromfile(self._folder / f"{site}.inputs", np.float16).astype(np.float32).reshape(-1, self._widths[site])
+        )
 
 
 class Linears:
@@ -139,4 +141,6 @@ def _block_product(
     g: Graph, x: str, packed: str, scales: str, bias: Floats, shape: tuple[int, ...], bits: int, block: int
 ) -> str:
     sizes = {"N": shape[0], "K": shape[1], "bits": bits, "block_size": block}
-    return g.op("MatMulNBits", x, packed, scales, "", "", bias, accuracy_level=_INT8_ARITHMETIC, domain=MICROSOFT, **sizes)
+    return g.op(
+        "MatMulNBits", x, packed, scales, "", "", bias, accuracy_level=_INT8_ARITHMETIC, domain=MICROSOFT, **sizes
+    )

@@ -55,4 +55,4 @@ def pack_unsigned(levels: np.ndarray, bits: int, block: int) -> np.ndarray:
     """As MatMulNBits stores them: offset by half the range, and at four bits with the low nibble first."""
     unsigned = (levels.astype(np.int16) + 2 ** (bits - 1)).astype(np.uint8)
     packed = unsigned[:, 0::2] | unsigned[:, 1::2] << 4 if bits == 4 else unsigned
-    return packed.reshape(len(levels), -1, block * bits // 8)
+    return np.asarray(packed).reshape(len(levels), -1, block * bits // 8)

@@ -60,8 +60,12 @@ def synthesise(texts: Iterable[tuple[str, str]]) -> list[Clip]:
 
 def recorded_clips(path: Path, lang: str, limit: int | None = None) -> list[Clip]:
     """The speech in a recording, or in a folder of them, cut into clips."""
-    files = sorted(file for file in path.rglob("*") if file.suffix.lower() in _MEDIA_SUFFIXES) if path.is_dir() else [path]
-    utterances = (samples for file in files for samples in _utterances(file) if len(samples) >= _MIN_CLIP_S * MODEL_RATE)
+    files = (
+        sorted(file for file in path.rglob("*") if file.suffix.lower() in _MEDIA_SUFFIXES) if path.is_dir() else [path]
+    )
+    utterances = (
+        samples for file in files for samples in _utterances(file) if len(samples) >= _MIN_CLIP_S * MODEL_RATE
+    )
     if not (clips := [Clip(samples, lang) for samples in islice(utterances, limit)]):
         raise InputError(f"there is no speech in {path}")
     return clips

@@ -4,19 +4,17 @@ import base64
 import json
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from edge_runtime.audio.samples import MODEL_RATE
-from edge_runtime.errors import ModelError
-from edge_runtime.languages import ENGLISH
 from edge_runtime.profiles import usable_cpus
 from edge_runtime.recogniser import whisper
 from edge_runtime.recogniser.whisper import FULL_POSITIONS, POSITION_SAMPLES, Encoded, Whisper
-from edge_runtime.sessions import Compute, Session, open_session
+from edge_runtime.sessions import Compute, Session
 from edge_runtime.toolchain.checkpoint import Checkpoint, Floats
 from edge_runtime.toolchain.linear import INPUT_TAP, InputSpool, Linears, Rule
 from edge_runtime.toolchain.padding import exact_padding, fit_padding
@@ -50,12 +48,14 @@ def write_vocabulary(checkpoint: Checkpoint, out: Path) -> None:
 
 
 def alignment_heads(checkpoint: Checkpoint) -> list[list[int]]:
-    """The heads that follow the audio. A distilled model often lists its teacher's, or none; then its upper half serves."""
+    """The heads that follow the audio. If a model lists none, or its teacher's, its upper half serves."""
     shape = Shape.of(checkpoint)
     listed = checkpoint.read_json("generation_config.json", required=False).get("alignment_heads") or []
     if listed and all(layer < shape.decoder_layers and head < shape.heads for layer, head in listed):
         return list(listed)
-    return [[layer, head] for layer in range(shape.decoder_layers // 2, shape.decoder_layers) for head in range(shape.heads)]
+    return [
+        [layer, head] for layer in range(shape.decoder_layers // 2, shape.decoder_layers) for head in range(shape.heads)
+    ]
 
 
 def convert_whisper(
@@ -67,7 +67,9 @@ def convert_whisper(
     write_vocabulary(checkpoint, scratch)
     tell("calibrating")
     linears = Linears([Rule(**rule) for rule in recipe.get("layers", ())], InputSpool(scratch))
-    np.save(scratch / whisper.PADDING, _calibrate(scratch, Shape.of(checkpoint), clips, linears, recipe["padding_slots"]))
+    np.save(
+        scratch / whisper.PADDING, _calibrate(scratch, Shape.of(checkpoint), clips, linears, recipe["padding_slots"])
+    )
     tell("quantising")
     _write_graphs(checkpoint, out, linears)
     for name in (whisper.VOCABULARY, whisper.PADDING):
@@ -76,7 +78,9 @@ def convert_whisper(
 
 def _write_graphs(checkpoint: Checkpoint, out: Path, linears: Linears) -> None:
     generation = checkpoint.config | checkpoint.read_json("generation_config.json", required=False)
-    suppressed = [token for token in generation.get("suppress_tokens") or () if token < checkpoint.config["eos_token_id"]]
+    suppressed = [
+        token for token in generation.get("suppress_tokens") or () if token < checkpoint.config["eos_token_id"]
+    ]
     build_encoder(out, checkpoint, linears)
     build_decoder(out, checkpoint, linears, suppressed, alignment_heads(checkpoint))
 
@@ -86,7 +90,7 @@ def _run_named(session: Session, feed: dict[str, np.ndarray]) -> dict[str, Float
 
 
 def _calibrate(folder: Path, shape: Shape, clips: Sequence[Clip], linears: Linears, slots: int) -> np.ndarray:
-    """Spool the inputs that `linears` needs, and return the paddings: (lengths, layers, heads, slots, key + value + bias)."""
+    """Spool what `linears` needs, and return the paddings: (lengths, layers, heads, slots, key + value + bias)."""
     model = Whisper(folder, Compute(usable_cpus()), pack_weights=False)
     layers = [f"self{n}" for n in range(shape.encoder_layers)] + [f"cross{n}" for n in range(shape.decoder_layers)]
     speech_then_silence = np.zeros(FULL_POSITIONS * POSITION_SAMPLES, np.float32)
@@ -114,8 +118,8 @@ def _calibrate(folder: Path, shape: Shape, clips: Sequence[Clip], linears: Linea
     firsts = [FULL_POSITIONS * (n + 1) // _PADDING_LENGTHS for n in range(_PADDING_LENGTHS)]
     fitted = [
         [
-            fit_padding(head.astype(np.float32), *sampled, firsts, slots)
-            for head, *sampled in zip(exact, np.hstack(queries[layer]), np.hstack(log_totals[layer]), strict=True)
+            fit_padding(head.astype(np.float32), asked, totals, firsts, slots)
+            for head, asked, totals in zip(exact, np.hstack(queries[layer]), np.hstack(log_totals[layer]), strict=True)
         ]
         for layer, exact in zip(layers, silence, strict=True)
     ]

@@ -68,7 +68,9 @@ class _Stack:
             scale = np.float32(self.shape.head_size**-0.5 if name.endswith("q_proj") else 1)
             weights.append(self.checkpoint[f"{name}.weight"] * scale)
             has_bias = f"{name}.bias" in self.checkpoint
-            biases.append(self.checkpoint[f"{name}.bias"] * scale if has_bias else np.zeros(len(weights[-1]), np.float32))
+            biases.append(
+                self.checkpoint[f"{name}.bias"] * scale if has_bias else np.zeros(len(weights[-1]), np.float32)
+            )
         return np.concatenate(weights), np.concatenate(biases)
 
     def linear(self, x: str, name: str) -> str:
@@ -114,7 +116,9 @@ class _Stack:
     def with_padding(self, name: str, keys: str, values: str) -> list[str]:
         """Live keys and values followed by the padding's, and a bias that gives each stored one its weight."""
         g = self.graph
-        *stored, bias = (g.cast(x, np.float32) for x in (*self.stored(name, np.float16), self.stored_bias(name, np.float16)))
+        *stored, bias = (
+            g.cast(x, np.float32) for x in (*self.stored(name, np.float16), self.stored_bias(name, np.float16))
+        )
         margins = g.op("Concat", g.integers(0, 0), g.op("Shape", keys, start=1, end=2), g.integers(0, 0, 0), axis=0)
         joined = [g.op("Concat", live, padding, axis=1) for live, padding in zip((keys, values), stored, strict=True)]
         return [*joined, g.op("Pad", bias, margins)]
@@ -199,7 +203,9 @@ def build_decoder(
         g.output(f"next{index}_keys", keys, np.float32)
         g.output(f"next{index}_values", values, np.float32)
         x, _ = stack.attend(x, f"{layer}.self_attn", query, keys, values, causal_mask)
-        (query,) = stack.heads(stack.norm_linear(x, f"{layer}.encoder_attn_layer_norm", f"{layer}.encoder_attn.q_proj"), 1)
+        (query,) = stack.heads(
+            stack.norm_linear(x, f"{layer}.encoder_attn_layer_norm", f"{layer}.encoder_attn.q_proj"), 1
+        )
         stack.tap(f"cross{index}_queries", query)
         keys, values = stack.stored(f"cross{index}")
         x, weights = stack.attend(x, f"{layer}.encoder_attn", query, keys, values, stack.stored_bias(f"cross{index}"))

@@ -15,20 +15,24 @@ _MAX_LOOP_WORDS = 12
 class CommitPolicy:
     sure_hold_words: float  # how many source words must follow those that a target word came from, if it is sure
     unsure_hold_words: float  # and if it is a guess
-    agree: bool = True
 
 
-POLICIES = {"fast": CommitPolicy(1, 2), "balanced": CommitPolicy(1, 5), "careful": CommitPolicy(3, 8)}
+POLICIES = {"fast": CommitPolicy(0, 1.5), "balanced": CommitPolicy(1, 3), "careful": CommitPolicy(2, 7)}
 
 
-def committable(previous: Sequence[Word], current: Sequence[Word], source_words: float, policy: CommitPolicy) -> int:
-    """How many of `current`'s first units to commit. A model rounds off any fragment, so its last word always waits."""
-    words = [index for index, unit in enumerate(current) if unit.is_word][:-1]
-    count, agreed = 0, agreed_count(previous, current) if policy.agree else len(current)
-    for index in words:
+def committable(
+    previous: Sequence[Word], current: Sequence[Word], sure_words: float, all_words: float, policy: CommitPolicy
+) -> int:
+    """How many of `current`'s first units to commit.
+
+    The source's draft is translated too, as a look ahead, but only the first `sure_words` of `all_words` may be
+    spoken for. A model rounds off any fragment, so its last word always waits.
+    """
+    count, agreed = 0, agreed_count(previous, current)
+    for index in [index for index, unit in enumerate(current) if unit.is_word][:-1]:
         unit = current[index]
         hold = policy.unsure_hold_words - (policy.unsure_hold_words - policy.sure_hold_words) * unit.probability
-        if index >= agreed or source_words - unit.end < hold:
+        if index >= agreed or unit.end > min(sure_words, all_words - hold):
             break
         count = index + 1
     return count

@@ -77,8 +77,9 @@ class Seq2Seq:
                 words = _words_so_far(pieces)
                 positions = [words[column] for column in attention.argmax(axis=1)]
             probabilities = [math.exp(log_probabilities[index].get(step, 0)) for step in range(len(tokens))]
-            columns = (tokens, self._spell(tokens, pieces), positions, probabilities)
-            translations.append(make_units(*(column[len(prefix) :] for column in columns)))
+            translations.append(
+                make_units(tokens, self._spell(tokens, pieces), positions, probabilities, len(prefix))[1]
+            )
         return translations
 
     def _leads(self, source: str, target: str) -> tuple[list[str], list[str]]:

@@ -10,8 +10,6 @@ from edge_runtime.text.units import count_words, has_words
 from edge_runtime.translator.engine import Request, Translator
 from edge_runtime.translator.policy import POLICIES, Word, committable, sane_length
 
-USE_DRAFT = 1.0
-
 
 @dataclass(slots=True)
 class Sentence:
@@ -28,7 +26,7 @@ class Sentence:
 
 
 def finish_sentences(translator: Translator, sentences: Sequence[Sentence], source: str, target: str) -> list[str]:
-    """The rest of each sentence's translation. Where the model has nothing to say, the source stands, so none is lost."""
+    """The rest of each sentence's translation. Where the model says nothing, the source stands: none is lost."""
     requests = [sentence.request(sentence.source) for sentence in sentences if has_words(sentence.source)]
     translations, texts = iter(translator.translate(requests, source, target)), []
     for sentence in sentences:
@@ -62,21 +60,17 @@ class TranslationStream:
             rests = finish_sentences(self._translator, finished, self._source, self._target)
             events = [self._event(*pair, final=True) for pair in zip(finished, rests, strict=True)]
             yield [*events, *self._writer.draft("")]
-        if self._policy and (events := self._advance()):
-            yield list(events)
+        if self._policy and (advanced := self._advance()):
+            yield advanced
 
     def _advance(self) -> list[Event]:
         sentence = self._sentence
-        source = sentence.source + (self._source_draft if USE_DRAFT else "")
+        source = sentence.source + self._source_draft
         if not has_words(sentence.source) or not self._policy or source == sentence.translated_source:
             return []
         (units,) = self._translator.translate([sentence.request(source)], self._source, self._target, aligned=True)
         units = units[: sane_length(source, sentence.committed, units)]
-        known = count_words(sentence.source)
-        count = committable(sentence.pending, units, known + USE_DRAFT * (count_words(source) - known), self._policy)
-        count = next((i for i, unit in enumerate(units[:count]) if unit.is_word and unit.end > known), count)
-        while count and not units[count - 1].is_word:
-            count -= 1
+        count = committable(sentence.pending, units, count_words(sentence.source), count_words(source), self._policy)
         sentence.committed += units[:count]
         sentence.pending, sentence.translated_source = units[count:], source
         events: list[Event] = [self._event(sentence, text_of(units[:count]), final=False)] if count else []

@@ -77,9 +77,7 @@ class VoiceStream:
     `played_s` tells how much speech a real speaker has played; without it, an ideal speaker is assumed.
     """
 
-    def __init__(
-        self, voice: Voice, lang: str, clock: Clock | None, played_s: Clock | None = None
-    ) -> None:
+    def __init__(self, voice: Voice, lang: str, clock: Clock | None, played_s: Clock | None = None) -> None:
         self._voice, self._lang, self._clock, self._played_s = voice, lang, clock, played_s
         self._phraser, self._pacer = Phraser(), Pacer()
 

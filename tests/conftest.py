@@ -1,0 +1,78 @@
+"""Real models are fetched once and kept between runs. All speech is synthesised."""
+
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+import pytest
+from support import ROOT, MockHub
+
+from edge_runtime import Models
+from edge_runtime.audio.samples import MODEL_RATE, resample
+from edge_runtime.profiles import load_profile
+from edge_runtime.store.catalogue import find_entry
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home():
+    """Named after the code that makes artifacts, so that no test passes on one from an older toolchain."""
+    sources = sorted([*(ROOT / "edge_runtime/toolchain").rglob("*.py"), *(ROOT / "quantize").glob("*.toml")])
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    folder = platformdirs.user_cache_path("edge-interpreter-tests") / digest
+    for stale in folder.parent.glob("*"):
+        if stale != folder:
+            shutil.rmtree(stale)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EDGE_INTERPRET_HOME", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def models(home):
+    return Models(home)
+
+
+@pytest.fixture(scope="session")
+def engine(models):
+    return lambda name: models.load(find_entry(name), load_profile("two-core"))
+
+
+@pytest.fixture(scope="session")
+def speak(engine):
+    """English at 16 kHz, the same every time."""
+
+    def speak(text, pause_s=0.0):
+        voice = engine("en_US-ljspeech-medium")
+        samples = resample(np.concatenate(list(voice.render(voice.inputs(text, noise=False)))), voice.sample_rate)
+        return np.pad(samples, (0, round(pause_s * MODEL_RATE)))
+
+    return speak
+
+
+@pytest.fixture(scope="session")
+def checkpoint():
+    from huggingface_hub import snapshot_download
+
+    patterns = ["*.json", "*.safetensors", "*.model", "*.txt"]
+    return lambda repo: Path(snapshot_download(repo, allow_patterns=patterns))
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """An empty home, and a hub on loopback in place of the real one."""
+    with MockHub() as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setenv("EDGE_INTERPRET_HOME", str(tmp_path / "home"))
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def tiny_marian(tmp_path_factory):
+    from tiny_models import train_marian
+
+    return train_marian(tmp_path_factory.mktemp("marian"))

@@ -1,0 +1,68 @@
+import re
+
+import pytest
+from support import WEATHER, text_of, words
+
+from edge_runtime import Draft, Transcript, Translation
+from edge_runtime.data import starter_phrases
+from edge_runtime.translator.lines import translate_lines
+from edge_runtime.translator.stream import TranslationStream
+
+
+def stream_words(translator, sentences, target, latency="balanced"):
+    stream, events = TranslationStream(translator, "en", target, latency), []
+    for number, sentence in enumerate(sentences):
+        pieces = re.findall(r" \S+", f" {sentence}")
+        for at, piece in enumerate(pieces):
+            texts = [Transcript("en", piece, at, at + 1, number, at == len(pieces) - 1)]
+            texts.append(Draft("en", "".join(pieces[at + 1 : at + 2])))
+            events += [event for batch in stream.update(texts) for event in batch]
+    return events
+
+
+@pytest.fixture(scope="module")
+def t5(engine):
+    return engine("t5-small")
+
+
+def test_it_commits_in_mid_sentence_and_finishes_each_one(t5):
+    events = stream_words(t5, [WEATHER, "Thank you."], "de")
+    committed = [event for event in events if isinstance(event, Translation)]
+    assert committed[0].end < len(WEATHER.split()) * 0.6
+    assert [event.sentence for event in committed if event.final] == [0, 1]
+    assert {"wetter", "kalt", "zeitung"} <= set(words(text_of(events, Translation)))
+    assert re.fullmatch(r"\w[^.]+\. \w[^.]+\.", text_of(events, Translation))
+
+
+def test_without_a_latency_only_whole_sentences_are_translated(t5):
+    (event,) = stream_words(t5, [WEATHER], "de", latency=None)
+    assert [event.text] == translate_lines(t5, [WEATHER], "en", "de")
+
+
+def test_no_sentence_of_a_line_is_dropped(t5):
+    line = "It is cold. Dr. Smith paid 3.5 million dollars. The dog sleeps. We are going home."
+    (german,) = translate_lines(t5, [line], "en", "de")
+    assert re.search(r"kalt.*Dr\. Smith.*3[.,]5.*Hund.*Hause", german)
+
+
+@pytest.mark.parametrize("word", ["Yes", "the", "Well,", "OK", "Hello", "and", "I", "So", "Thanks."])
+def test_one_word_does_not_grow_into_a_sentence(t5, word):
+    assert 1 <= len(words(translate_lines(t5, [word], "en", "de")[0])) <= 3
+
+
+def test_lines_without_words_and_letters_that_the_model_lacks_survive(t5):
+    empty, dashes, name = translate_lines(t5, ["", "---", "My friend lives in Łódź."], "en", "de")
+    assert (empty, dashes) == ("", "---")
+    assert "Łódź" in name
+
+
+def test_chinese_is_committed_without_spaces_in_either_script(engine, tiny_marian, models):
+    from edge_runtime.profiles import load_profile
+    from edge_runtime.store.catalogue import find_entry
+
+    marian, phrases = models.load(find_entry(str(tiny_marian), "translator"), load_profile()), starter_phrases()
+    assert text_of(stream_words(marian, phrases["en"][:2], "zh", None), Translation) == "".join(phrases["zh"][:2])
+    assert translate_lines(marian, phrases["en"][:1], "en", "zh-Hant") == ["早上好，歡迎參加我們的會議。"]
+    live = [event for event in stream_words(marian, phrases["en"][1:2], "zh", "fast") if isinstance(event, Translation)]
+    assert not live[0].final
+    assert " " not in text_of(live, Translation)
