@@ -86,7 +86,7 @@ def test_runaway_translations_are_cut_and_true_repeats_kept():
 
 def test_pace_rises_gently_to_its_limit_and_comes_back():
     pacer = Pacer()
-    assert [pacer.next_rate(backlog_s, 0) for backlog_s in (0, 9, 9, 9, 0, 0)] == [1, 1.15, 1.3, MAX_RATE, 1.15, 1]
+    assert [pacer.next_rate(backlog_s, "") for backlog_s in (0, 9, 9, 9, 0, 0)] == [1, 1.15, 1.3, MAX_RATE, 1.15, 1]
 
 
 def piece(text, final=False):

@@ -1,9 +1,11 @@
 """Keeps the voice near the speaker: the further behind it is, the faster it talks."""
 
+from edge_runtime.text.units import count_words
+
 MAX_RATE = 1.3
 _EASY_BACKLOG_S, _FULL_BACKLOG_S = 1.0, 3.0
 _MAX_RATE_STEP = 0.15  # from one phrase to the next; a jump is heard as another voice
-_WORDS_PER_S = 2.7
+_WORDS_PER_S, _CHARACTERS_PER_S = 2.7, 15
 
 
 class Pacer:
@@ -11,18 +13,18 @@ class Pacer:
 
     def __init__(self) -> None:
         self._played_until_s = 0.0
-        self._rate = 1.0
+        self.rate = 1.0
         self.scheduled_s = 0.0
 
     def backlog_s(self, now_s: float) -> float:
         return max(0.0, self._played_until_s - now_s)
 
-    def next_rate(self, backlog_s: float, waiting_words: float) -> float:
-        ahead_s = backlog_s + waiting_words / _WORDS_PER_S
+    def next_rate(self, backlog_s: float, waiting_text: str) -> float:
+        ahead_s = backlog_s + max(count_words(waiting_text) / _WORDS_PER_S, len(waiting_text) / _CHARACTERS_PER_S)
         pressure = min(1.0, max(0.0, (ahead_s - _EASY_BACKLOG_S) / (_FULL_BACKLOG_S - _EASY_BACKLOG_S)))
-        step = 1 + pressure * (MAX_RATE - 1) - self._rate
-        self._rate = round(self._rate + min(_MAX_RATE_STEP, max(-_MAX_RATE_STEP, step)), 2)
-        return self._rate
+        step = 1 + pressure * (MAX_RATE - 1) - self.rate
+        self.rate = round(self.rate + min(_MAX_RATE_STEP, max(-_MAX_RATE_STEP, step)), 2)
+        return self.rate
 
     def schedule(self, now_s: float, duration_s: float) -> float:
         """Queue a piece, and return when it starts."""

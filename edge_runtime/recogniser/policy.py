@@ -31,14 +31,14 @@ class Policy:
         return self.unsure_hold_s - (self.unsure_hold_s - self.sure_hold_s) * probability
 
 
-_TRANSCRIBING = Policy(0.25, 0.35, 2.0, 0.9, 1.6, 8, 12, 3, monotonic=True)
+_TRANSCRIBING = Policy(0.25, 0.35, 2.0, 0.8, 1.6, 8, 12, 3, monotonic=True)
 _TRANSLATING = Policy(0.35, 0.4, 1.5, 0.4, 1.5, 11, 18, 2, monotonic=False)
 # By whether Whisper translates, and by latency. A file has no latency.
 POLICIES = {
     (False, "fast"): replace(_TRANSCRIBING, step_s=0.16, sure_hold_s=0.2, unsure_hold_s=0.8, stop_s=0.6),
     (False, "balanced"): _TRANSCRIBING,
-    (False, "careful"): replace(_TRANSCRIBING, step_s=0.45, sure_hold_s=1.0, unsure_hold_s=3.0),
-    (False, None): replace(_TRANSCRIBING, sure_hold_s=1.5, unsure_hold_s=3.0),
+    (False, "careful"): replace(_TRANSCRIBING, step_s=0.45, sure_hold_s=1.0, unsure_hold_s=3.0, stop_s=1.2),
+    (False, None): replace(_TRANSCRIBING, sure_hold_s=1.5, unsure_hold_s=3.0, stop_s=1.2),
     (True, "fast"): replace(_TRANSLATING, step_s=0.25, sure_hold_s=0.2, unsure_hold_s=0.8),
     (True, "balanced"): _TRANSLATING,
     (True, "careful"): replace(_TRANSLATING, step_s=0.6, sure_hold_s=1.5, unsure_hold_s=4.0, stop_s=0.5),

@@ -23,6 +23,7 @@ class RecognitionStream:
     def __init__(self, whisper: Whisper, source: str, langs: Sequence[str], latency: str | None) -> None:
         self._whisper, self._live = whisper, latency is not None
         self._tracks = [Track(whisper, source, lang, POLICIES[lang != source, latency]) for lang in langs]
+        self._settled = False  # the sentence is closed, and nothing has been said since
         self._lead, self._window, self._unheard_s = self._tracks[0], Window(), 0.0
 
     def update(self, chunks: Sequence[Chunk]) -> Iterator[list[Event]]:
@@ -30,7 +31,10 @@ class RecognitionStream:
         for chunk in chunks:
             stopped = window.silence_s < policy.stop_s <= chunk.silence_s
             window.append(chunk)
-            if window.voiced_s():
+            self._settled &= bool(chunk.silence_s)
+            if self._settled and chunk.ends_utterance:
+                yield self._start_afresh(window.length_s, close=True)
+            elif window.voiced_s() and not self._settled:
                 self._unheard_s += len(chunk.samples) / MODEL_RATE
                 if chunk.ends_utterance or stopped or window.length_s >= _MAX_WINDOW_S:
                     yield from self._step(stopped=stopped, ended=chunk.ends_utterance)
@@ -49,6 +53,9 @@ class RecognitionStream:
             yield self._start_afresh(window.break_after_s(lead.heard_s()), close=lead.pending_ends_sentence())
             if (stopped or ended) and window.voiced_s():
                 yield from self._step(stopped=stopped, ended=ended)
+        elif stopped and not ended and lead.policy.monotonic and lead.pending_ends_sentence():
+            self._settled = True  # the audio stays: a voice that Whisper has heard already is understood better
+            yield [event for track in self._tracks for event in track.close_sentence(window)]
         elif ended or (stopped and lead.pending_ends_sentence()):
             yield self._start_afresh(window.length_s, close=True)
         else:

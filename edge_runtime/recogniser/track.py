@@ -74,6 +74,9 @@ class Track:
         edge_s = window.length_s + window.silence_s  # in a pause, a word gains certainty twice as fast
         return self._commit(committable(self._previous if agree else None, self._pending, edge_s, self.policy), window)
 
+    def close_sentence(self, window: Window) -> list[Event]:
+        return self._commit(len(self._pending), window, close=True)
+
     def finish(self, window: Window, cut_s: float, *, close: bool) -> list[Event]:
         """Commit all that lies before the cut, and forget the window. `close` also ends the sentence."""
         count = max(0, self.count_before(cut_s) - len(self.committed))

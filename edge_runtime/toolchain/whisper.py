@@ -63,7 +63,7 @@ def convert_whisper(
 ) -> None:
     """Leaves the float model in `scratch`, for the gate to compare with."""
     tell("building the float graphs")
-    _write_graphs(checkpoint, scratch, Linears(taps=True))
+    write_graphs(checkpoint, scratch, Linears(taps=True))
     write_vocabulary(checkpoint, scratch)
     tell("calibrating")
     linears = Linears([Rule(**rule) for rule in recipe.get("layers", ())], InputSpool(scratch))
@@ -71,12 +71,12 @@ def convert_whisper(
         scratch / whisper.PADDING, _calibrate(scratch, Shape.of(checkpoint), clips, linears, recipe["padding_slots"])
     )
     tell("quantising")
-    _write_graphs(checkpoint, out, linears)
+    write_graphs(checkpoint, out, linears)
     for name in (whisper.VOCABULARY, whisper.PADDING):
         shutil.copyfile(scratch / name, out / name)
 
 
-def _write_graphs(checkpoint: Checkpoint, out: Path, linears: Linears) -> None:
+def write_graphs(checkpoint: Checkpoint, out: Path, linears: Linears) -> None:
     generation = checkpoint.config | checkpoint.read_json("generation_config.json", required=False)
     suppressed = [
         token for token in generation.get("suppress_tokens") or () if token < checkpoint.config["eos_token_id"]

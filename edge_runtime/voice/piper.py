@@ -15,7 +15,7 @@ from edge_runtime.text.sentences import CLAUSE_END, ends_sentence
 from edge_runtime.voice.espeak import phonemise
 
 GRAPHS = ("prior.onnx", "flow.onnx", "vocoder.onnx")
-_FIRST_CHUNK_FRAMES, _MAX_CHUNK_FRAMES = 24, 200  # a frame is 12 ms; each chunk is made while the last one plays
+_FIRST_CHUNK_FRAMES, _MAX_CHUNK_FRAMES = 16, 200  # a frame is 12 ms; each chunk is made while the last one plays
 _PUNCTUATION = str.maketrans("，、；：。！？…،؛؟।۔", ",,;:.!?.,;?..")
 
 

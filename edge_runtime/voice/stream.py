@@ -9,7 +9,7 @@ from edge_runtime.audio.samples import NO_SAMPLES
 from edge_runtime.events import Committed, Draft, Samples, Speech
 from edge_runtime.playout.pacing import Pacer
 from edge_runtime.text.sentences import CLAUSE_END, split_long, split_sentences
-from edge_runtime.text.units import count_words, has_words
+from edge_runtime.text.units import has_words
 from edge_runtime.voice.phrases import Phrase, Phraser
 
 _MAX_PHRASE_CHARACTERS = 400  # a voice's time and memory grow with the square of its input
@@ -80,6 +80,7 @@ class VoiceStream:
     def __init__(self, voice: Voice, lang: str, clock: Clock | None, played_s: Clock | None = None) -> None:
         self._voice, self._lang, self._clock, self._played_s = voice, lang, clock, played_s
         self._phraser, self._pacer = Phraser(), Pacer()
+        self._draft = ""  # never spoken, but it shows how much is coming
 
     def timeout_s(self) -> float | None:
         """How soon `update` is due even with no new text: held words go out when the speaker runs dry."""
@@ -88,16 +89,19 @@ class VoiceStream:
     def update(self, texts: Sequence[Committed | Draft]) -> Iterator[list[Speech]]:
         now_s = self._clock() if self._clock else 0.0
         for piece in texts:
+            self._draft = piece.text if isinstance(piece, Draft) else ""
             if isinstance(piece, Committed):
                 self._phraser.add(piece, now_s)
         for phrase in self._phraser.take(now_s, self._backlog_s(now_s) if self._clock else float("inf")):
             yield from ([speech] for speech in self._speak(phrase))
 
     def _speak(self, phrase: Phrase) -> Iterator[Speech]:
-        if self._clock:
-            rate = self._pacer.next_rate(self._backlog_s(self._clock()), count_words(phrase.text))
+        if not has_words(phrase.text):
+            rate = self._pacer.rate
+        elif self._clock:
+            rate = self._pacer.next_rate(self._backlog_s(self._clock()), phrase.text + self._draft)
         else:  # the sentence has the whole time that its source took, so only lateness counts
-            rate = self._pacer.next_rate(self._pacer.backlog_s(phrase.start_s), 0)
+            rate = self._pacer.next_rate(self._pacer.backlog_s(phrase.start_s), "")
         return _speech(self._voice, self._lang, phrase, rate, self._pacer, self._clock or (lambda: phrase.start_s))
 
     def _backlog_s(self, now_s: float) -> float:
