@@ -2,16 +2,29 @@
 
 import os
 import threading
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from edge_runtime.accelerators import gpu_problem
 from edge_runtime.errors import ModelError
+from edge_runtime.extras import require
 from edge_runtime.profiles import Profile
 from edge_runtime.sessions import Compute
 from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.catalogue import Entry
 from edge_runtime.store.install import Store
 from edge_runtime.store.progress import OnProgress
+
+GPU_RECOGNISER_PRECISION = "fp16"  # onnxruntime's INT8 products run only on the CPU
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    engine: Any
+    artifact: Artifact
+    device: str
+    gpu_problem: str = ""  # why it is on the CPU, if the profile wanted otherwise
 
 
 class Models:
@@ -29,24 +42,41 @@ class Models:
         on_progress: OnProgress | None = None,
     ) -> None:
         self.store = Store(Path(home) if home else None, download=download, on_progress=on_progress)
-        self._engines: dict[tuple[str, str, Compute], Any] = {}
+        self._loaded: dict[tuple[str, str, Compute], Loaded] = {}
         self._lock = threading.Lock()
 
-    def load(self, entry: Entry, profile: Profile, *, named: bool = True) -> Any:
-        precision = precision_for(entry, profile)
-        compute = Compute(profile.threads_for(entry.role))
-        key = (entry.slug, precision, compute)
+    def load(self, entry: Entry, profile: Profile, *, named: bool = True) -> Loaded:
+        key = (entry.slug, precision_for(entry, profile), _wanted(entry.role, profile))
         with self._lock:
-            if key not in self._engines:
-                artifact = self.store.ensure(entry, precision, ask_again=named)
+            if key not in self._loaded:
+                if entry.is_llm:
+                    require("llm")  # before a gigabyte is fetched
+                artifact = self.store.ensure(entry, key[1], ask_again=named)
                 if artifact.manifest.role != entry.role:
                     raise ModelError(f"{entry.name} is a {artifact.manifest.role}, not a {entry.role}")
-                self._engines[key] = open_engine(artifact, compute)
-            return self._engines[key]
+                self._loaded[key] = place(artifact, profile)
+            return self._loaded[key]
 
 
 def precision_for(entry: Entry, profile: Profile) -> str:
-    return {"recogniser": profile.precision, "voice": "fp32"}.get(entry.role, "int8")
+    if entry.role == "recogniser" and profile.providers[entry.role] == "cuda" and not gpu_problem("whisper"):
+        return GPU_RECOGNISER_PRECISION
+    return entry.precision or profile.precisions.get(entry.role, "int8")
+
+
+def _wanted(role: str, profile: Profile) -> Compute:
+    return Compute(profile.threads_for(role), profile.providers[role])
+
+
+def place(artifact: Artifact, profile: Profile) -> Loaded:
+    """Load it on the device that the profile names, or on the CPU if that cannot be used."""
+    engine, wanted = artifact.manifest.engine, _wanted(artifact.manifest.role, profile)
+    if engine == "llm":
+        require("llm")
+    stays_on_cpu = wanted.device == "cpu" or (wanted.device == "metal" and engine != "llm")
+    problem = "" if stays_on_cpu else gpu_problem(engine)
+    compute = Compute(wanted.threads) if stays_on_cpu or problem else wanted
+    return Loaded(open_engine(artifact, compute), artifact, compute.device, problem)
 
 
 def open_engine(artifact: Artifact, compute: Compute) -> Any:
@@ -60,6 +90,14 @@ def open_engine(artifact: Artifact, compute: Compute) -> Any:
             from edge_runtime.translator.seq2seq import Seq2Seq
 
             return Seq2Seq(artifact, compute)
+        case "llm":
+            from edge_runtime.translator.llm import Llm
+
+            return Llm(artifact, compute)
+        case "exported":
+            from edge_runtime.translator.exported import Exported
+
+            return Exported(artifact, compute)
         case "piper":
             from edge_runtime.voice.piper import PiperVoice
 

@@ -1,17 +1,18 @@
 """Device profiles: which models a class of device carries, and how they run on it."""
 
-import ctypes
 import os
 import platform
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from edge_runtime.accelerators import has_nvidia_gpu
 from edge_runtime.data import read_toml, shipped, user_home
 from edge_runtime.errors import SettingsError
 
 STAGES = ("recogniser", "translator", "voice")
+PRECISIONS = ("int4", "int8", "fp16", "fp32")
+_PROVIDERS = ("cpu", "cuda", "metal")
 _DEVICE_TREE = Path("/proc/device-tree/compatible")
 # The first match wins. The p3767 modules 0000 and 0001 are the Orin NX; the others are the Orin Nano.
 _BOARDS = {
@@ -29,23 +30,27 @@ class Profile:
     name: str
     description: str
     recognisers: Mapping[str, str]  # by source language, else "default"
-    precision: str  # of the recogniser
-    provider: str
-    threads: Mapping[str, int]  # by stage
     memory_mb: int  # a model that needs more is not picked unless named
+    precisions: Mapping[str, str]  # these three are by stage; a precision is the one for the CPU
+    providers: Mapping[str, str]
+    threads: Mapping[str, int]
 
     def __post_init__(self) -> None:
-        if self.provider not in ("cpu", "cuda"):
-            raise ValueError("provider must be cpu or cuda")
         if "default" not in self.recognisers:
             raise ValueError("recognisers needs a default")
-        if set(self.threads) != set(STAGES) or not all(type(n) is int and n > 0 for n in self.threads.values()):
-            raise ValueError(f"threads needs a positive whole number for each of {', '.join(STAGES)}")
         if type(self.memory_mb) is not int:
             raise ValueError("memory_mb must be a whole number")
+        for name, allowed in {"precisions": PRECISIONS, "providers": _PROVIDERS, "threads": range(1, 257)}.items():
+            values = dict(getattr(self, name))
+            if set(values) != set(STAGES) or not all(value in allowed for value in values.values()):
+                choices = "a number from 1 to 256" if name == "threads" else " or ".join(map(str, allowed))
+                raise ValueError(f"{name} needs {choices} for each of {', '.join(STAGES)}")
 
     def threads_for(self, stage: str) -> int:
         return min(self.threads[stage], usable_cpus())
+
+    def on_cpu(self) -> "Profile":
+        return replace(self, providers=dict.fromkeys(STAGES, "cpu"))
 
     def for_one_stage(self) -> "Profile":
         """A stage that runs alone may use the threads of all."""
@@ -77,20 +82,14 @@ def load_profile(name: str | None = None) -> Profile:
 
 def detect_profile() -> str:
     compatible = _DEVICE_TREE.read_bytes().decode(errors="replace") if _DEVICE_TREE.exists() else ""
-    return choose_profile(compatible, (platform.system(), platform.machine()), _has_nvidia_gpu(), usable_cpus())
+    return choose_profile(compatible, (platform.system(), platform.machine()), has_nvidia_gpu(), usable_cpus())
 
 
-def choose_profile(device_tree: str, system: tuple[str, str], has_nvidia_gpu: bool, cpus: int) -> str:
+def choose_profile(device_tree: str, system: tuple[str, str], has_gpu: bool, cpus: int) -> str:
     if board := next((profile for mark, profile in _BOARDS.items() if mark in device_tree), None):
         return board
     if system == ("Darwin", "arm64"):
         return "apple-silicon"
-    if has_nvidia_gpu:
+    if has_gpu:
         return "desktop-cuda"
     return "desktop-cpu" if cpus >= _DESKTOP_CPUS else "two-core"
-
-
-def _has_nvidia_gpu() -> bool:
-    with suppress(OSError):
-        return bool(ctypes.CDLL("nvcuda.dll" if platform.system() == "Windows" else "libcuda.so.1").cuInit(0) == 0)
-    return False

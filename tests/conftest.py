@@ -27,6 +27,7 @@ def home():
             shutil.rmtree(stale)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EDGE_INTERPRET_HOME", str(folder))
+        patch.setattr("edge_runtime.profiles.detect_profile", lambda: "two-core")
         yield folder
 
 
@@ -37,7 +38,7 @@ def models(home):
 
 @pytest.fixture(scope="session")
 def engine(models):
-    return lambda name: models.load(find_entry(name), load_profile("two-core"))
+    return lambda name, role=None: models.load(find_entry(name, role), load_profile("two-core")).engine
 
 
 @pytest.fixture(scope="session")
@@ -76,3 +77,10 @@ def tiny_marian(tmp_path_factory):
     from tiny_models import train_marian
 
     return train_marian(tmp_path_factory.mktemp("marian"))
+
+
+@pytest.fixture(scope="session")
+def tiny_bart(tmp_path_factory):
+    from tiny_models import train_bart
+
+    return train_bart(tmp_path_factory.mktemp("bart"))

@@ -36,6 +36,12 @@ def test_a_doubtful_word_waits_longer():
     assert heard(doubtful, doubtful, 4) == " we went home today"
 
 
+def test_a_word_that_never_settles_holds_up_the_rest_only_until_they_are_overdue():
+    current = [Unit(" um", (0,), 9.9, 9.9, 0.2), *units("we went home", start=3), *units("today", start=9.8)]
+    assert hearing.committable(current, current, 10, DIRECT) == 0
+    assert hearing.overdue_count(current, 10, DIRECT) == 4
+
+
 def test_a_full_stop_waits_for_the_next_word():
     assert heard(units("yes ."), units("yes ."), 5) == " yes"
     assert heard(units("yes we"), units("yes . We"), 5) == " yes. We"
@@ -53,9 +59,10 @@ def test_repeats_that_stand_still_are_loops():
 
 
 def test_unlikely_words_over_likely_silence_are_invented():
-    assert hearing.is_invented(units("Thank you .", probability=0.2), 0.7)
-    assert not hearing.is_invented(units("Thank you .", probability=0.9), 0.7)
-    assert not hearing.is_invented(units("Zarathustra", probability=0.2), 0.05)
+    assert hearing.is_invented(units("Thank you .", probability=0.2), 0.7, 3)
+    assert not hearing.is_invented(units("Thank you .", probability=0.9), 0.7, 3)
+    assert not hearing.is_invented(units("Zarathustra", probability=0.2), 0.05, 1)
+    assert not hearing.is_invented(units("the medalist was due to swim", probability=0.2), 0.7, 3)
 
 
 def test_the_window_is_cut_at_a_clause_and_only_when_long():

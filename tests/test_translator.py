@@ -56,11 +56,8 @@ def test_lines_without_words_and_letters_that_the_model_lacks_survive(t5):
     assert "Łódź" in name
 
 
-def test_chinese_is_committed_without_spaces_in_either_script(engine, tiny_marian, models):
-    from edge_runtime.profiles import load_profile
-    from edge_runtime.store.catalogue import find_entry
-
-    marian, phrases = models.load(find_entry(str(tiny_marian), "translator"), load_profile()), starter_phrases()
+def test_chinese_is_committed_without_spaces_in_either_script(engine, tiny_marian):
+    marian, phrases = engine(str(tiny_marian), "translator"), starter_phrases()
     assert text_of(stream_words(marian, phrases["en"][:2], "zh", None), Translation) == "".join(phrases["zh"][:2])
     assert translate_lines(marian, phrases["en"][:1], "en", "zh-Hant") == ["早上好，歡迎參加我們的會議。"]
     live = [event for event in stream_words(marian, phrases["en"][1:2], "zh", "fast") if isinstance(event, Translation)]

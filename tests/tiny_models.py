@@ -4,6 +4,7 @@ import io
 import json
 
 import sentencepiece
+import tokenizers
 import torch
 import transformers
 
@@ -80,5 +81,18 @@ def train_m2m100(folder):
     model = transformers.M2M100ForConditionalGeneration(
         transformers.M2M100Config(vocab_size=len(vocabulary) + 108, **SIZES)
     )
+    batch = tokenizer(phrases["en"], text_target=phrases["de"], padding=True, return_tensors="pt")
+    return _train(model, batch, folder, tokenizer)
+
+
+def train_bart(folder):
+    """English into German, in an architecture that we have no converter for."""
+    torch.manual_seed(0)
+    phrases, pieces = starter_phrases(), tokenizers.ByteLevelBPETokenizer()
+    pieces.train_from_iterator(
+        phrases["en"] + phrases["de"], 400, special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    )
+    tokenizer = transformers.BartTokenizerFast(*pieces.save_model(str(folder)))
+    model = transformers.BartForConditionalGeneration(transformers.BartConfig(vocab_size=len(tokenizer), **SIZES))
     batch = tokenizer(phrases["en"], text_target=phrases["de"], padding=True, return_tensors="pt")
     return _train(model, batch, folder, tokenizer)

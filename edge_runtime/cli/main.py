@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
-from edge_runtime.cli import devices, models, run, text
+from edge_runtime.cli import devices, doctor, models, run, text, toolchain
 from edge_runtime.cli.terminal import complain
 from edge_runtime.data import read_toml
 from edge_runtime.errors import InterpreterError, SettingsError
@@ -33,7 +33,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         commands[name].add_argument("--settings", type=Path, metavar="FILE", help="read options from a TOML file")
         return commands[name]
 
-    for module in (run, text, devices, models):
+    for module in (run, text, devices, doctor, models, toolchain):
         module.register(add_command)
     return parser, commands
 

@@ -1,28 +1,158 @@
 """`models`."""
 
 import argparse
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from edge_runtime.cli import options
-from edge_runtime.cli.terminal import table
-from edge_runtime.loading import precision_for
-from edge_runtime.profiles import load_profile
-from edge_runtime.store.catalogue import catalogue, find_entry
+from edge_runtime.cli.terminal import complain, table
+from edge_runtime.errors import ModelError, SettingsError
+from edge_runtime.languages import language_code, spoken
+from edge_runtime.loading import GPU_RECOGNISER_PRECISION, Models, precision_for
+from edge_runtime.planning import Planner
+from edge_runtime.profiles import PRECISIONS, Profile, load_profile
+from edge_runtime.settings import Settings
+from edge_runtime.store.artifact import Artifact
+from edge_runtime.store.bundle import import_bundle, write_bundle
+from edge_runtime.store.catalogue import Entry, catalogue, find_entry
+from edge_runtime.store.install import Store
+from edge_runtime.store.wheels import gather_wheels
 
 
 def register(add_command: options.AddCommand) -> None:
-    actions = add_command("models", "list and fetch models").add_subparsers(metavar="ACTION", required=True)
-    actions.add_parser("list", help="show the catalogue and what is installed").set_defaults(handler=_list)
-    pull = actions.add_parser("pull", help="fetch and convert models now")
-    pull.add_argument("names", nargs="+", metavar="MODEL")
-    options.add_loading(pull)
+    summary = "list, fetch, remove and carry models"
+    actions = add_command("models", summary).add_subparsers(metavar="ACTION", required=True)
+    listing = actions.add_parser("list", help="show the catalogue and what is installed")
+    listing.add_argument("--lang", metavar="LANG", help="only the models for this language")
+    listing.add_argument("--installed", action="store_true", help="only those that are installed")
+    listing.set_defaults(handler=_list)
+    pull = actions.add_parser(
+        "pull", help="fetch and convert models now: those named, or all that --from and --to need"
+    )
+    pull.add_argument("names", nargs="*", metavar="MODEL")
+    pull.add_argument("--precision", choices=PRECISIONS, help="of the models named (default: the profile's)")
     pull.set_defaults(handler=_pull)
+    remove = actions.add_parser("remove", help="delete installed models")
+    remove.add_argument(
+        "names", nargs="+", metavar="MODEL", help="a name, or a name and precision such as t5-small-int8"
+    )
+    remove.set_defaults(handler=_remove)
+    export = actions.add_parser("export", help="write a bundle with all that a profile needs for some languages")
+    export.add_argument("bundle", type=Path, metavar="FILE.tar")
+    export.add_argument("--wheels", metavar="TARGET", help="add the Python packages for, say, linux-aarch64-3.10")
+    export.set_defaults(handler=_export)
+    for parser in (pull, export):
+        parser.add_argument("--from", dest="sources", type=options.listed, default=(), metavar="LANG[,LANG]")
+        parser.add_argument("--to", type=options.listed, default=(), metavar="LANG[,LANG]")
+        options.add_models(parser)
+        options.add_loading(parser)
+    importing = actions.add_parser("import", help="install the models in a bundle")
+    importing.add_argument("bundle", type=Path, metavar="FILE.tar")
+    importing.set_defaults(handler=_import)
 
 
-def _list(_: argparse.Namespace) -> None:
-    print(table([[entry.name, entry.role, entry.licence] for entry in catalogue().values()]))
+def _languages(entry: Entry) -> tuple[str, set[str] | None]:
+    """In words, and as codes: None for every language."""
+    if entry.pairs:
+        return " ".join(entry.pairs), {spoken(lang) for pair in entry.pairs for lang in pair.split(">")}
+    if entry.languages:
+        return f"{len(entry.languages)} languages", set(entry.languages)
+    return (entry.lang, {entry.lang}) if entry.lang else ("any>en" if entry.role == "translator" else "any", None)
+
+
+def _list(args: argparse.Namespace) -> None:
+    installed: dict[str, list[Artifact]] = {}
+    for artifact in Store().installed():
+        installed.setdefault(artifact.manifest.name, []).append(artifact)
+    entries = dict(catalogue())
+    for name, (artifact, *_) in installed.items():
+        made = artifact.manifest
+        entries.setdefault(
+            name, Entry(name, made.role, made.source, licence=made.licence, pairs=made.details.get("pairs", {}))
+        )
+    rows = [["NAME", "ROLE", "LANGUAGES", "MEMORY", "LICENCE", "INSTALLED"]]
+    for entry in entries.values():
+        described, codes = _languages(entry)
+        sizes = [f"{a.manifest.precision} {a.size_bytes() / 1e6:.0f} MB" for a in installed.get(entry.name, ())]
+        if (args.lang and codes and spoken(language_code(args.lang)) not in codes) or (args.installed and not sizes):
+            continue
+        memory, licence = (
+            f"{entry.memory_mb} MB" if entry.memory_mb else "",
+            entry.licence + " (only if named)" * entry.restricted,
+        )
+        rows.append(
+            [entry.name, entry.role, described, memory, licence, "built in" if entry.is_built_in else ", ".join(sizes)]
+        )
+    print(table(rows))
+
+
+def _needed(args: argparse.Namespace, models: Models) -> Iterator[Artifact]:
+    """What each source language needs to reach each target on the profile's device, and what each falls back to."""
+    if not args.sources:
+        raise SettingsError("name the languages spoken with --from")
+    profile = load_profile(args.profile)
+    for source in map(language_code, args.sources):
+        targets = tuple(target for target in map(language_code, args.to) if spoken(target) != spoken(source))
+        planner = Planner(models, profile.on_cpu())
+        plan = planner.plan(Settings(source, targets, args.asr, args.mt, args.voice))
+        for notice in plan.notices:
+            complain(f"note: {notice.message}")
+        yield from (loaded.artifact for loaded in planner.loaded.values())
+        if profile.providers["recogniser"] == "cuda":
+            yield models.store.ensure(planner.chosen["asr"], GPU_RECOGNISER_PRECISION)
+        if not args.asr:
+            smaller = [
+                entry for entry in planner.recognisers(source) if entry.memory_mb < planner.chosen["asr"].memory_mb
+            ]
+            yield from _first_installable(smaller, models, profile)
+        if any(loaded.artifact.manifest.engine == "llm" for loaded in planner.loaded.values()) and not args.mt:
+            without_llm = Planner(models, profile.on_cpu(), use_llm=False)  # the device may lack llama.cpp
+            without_llm.plan(Settings(source, targets, args.asr, speak=False))
+            yield from (loaded.artifact for loaded in without_llm.loaded.values())
+
+
+def _first_installable(entries: list[Entry], models: Models, profile: Profile) -> list[Artifact]:
+    for entry in entries:
+        with suppress(ModelError):
+            return [models.store.ensure(entry, precision_for(entry, profile.on_cpu()), ask_again=False)]
+    return []
+
+
+def _print_installed(artifacts: list[Artifact]) -> None:
+    for folder, artifact in {artifact.folder: artifact for artifact in artifacts}.items():
+        print(f"{folder} ({artifact.size_bytes() / 1e6:.0f} MB)")
 
 
 def _pull(args: argparse.Namespace) -> None:
-    store, profile = options.models_from(args).store, load_profile(args.profile)
-    for entry in map(find_entry, args.names):
-        print(store.ensure(entry, precision_for(entry, profile)).folder)
+    models, profile = options.models_from(args), load_profile(args.profile)
+    entries = list(map(find_entry, args.names))
+    _print_installed([models.store.ensure(entry, args.precision or precision_for(entry, profile)) for entry in entries])
+    if args.sources or not entries:
+        _print_installed(list(_needed(args, models)))
+
+
+def _remove(args: argparse.Namespace) -> None:
+    store = Store()
+    matches = {name: [a for a in store.installed() if name in (a.manifest.name, a.folder.name)] for name in args.names}
+    if missing := [name for name, artifacts in matches.items() if not artifacts]:
+        raise ModelError(f"{', '.join(missing)} is not installed; nothing was removed")
+    for artifact in {artifact.folder: artifact for artifacts in matches.values() for artifact in artifacts}.values():
+        store.remove(artifact)
+        print(f"removed {artifact.folder.name}")
+
+
+def _export(args: argparse.Namespace) -> None:
+    models = options.models_from(args)
+    artifacts = list(_needed(args, models))
+    with tempfile.TemporaryDirectory() as folder:
+        write_bundle(
+            models.store, args.bundle, artifacts, gather_wheels(args.wheels, Path(folder)) if args.wheels else ()
+        )
+    names = ", ".join(dict.fromkeys(artifact.folder.name for artifact in artifacts))
+    print(f"{args.bundle} ({args.bundle.stat().st_size / 1e6:.0f} MB): {names}")
+
+
+def _import(args: argparse.Namespace) -> None:
+    _print_installed(import_bundle(Store(), args.bundle))

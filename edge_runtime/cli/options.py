@@ -26,10 +26,19 @@ def add_mt(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mt", type=listed, default=(), metavar="MODEL", help="translators: names, hub ids or folders")
 
 
-def add_speech_output(parser: argparse.ArgumentParser) -> None:
+def add_voice(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--voice", type=listed, default=(), metavar="MODEL", help="voices: Piper names, files or espeak"
     )
+
+
+def add_models(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--asr", metavar="MODEL", help="the recogniser: a catalogue name, hub id or folder")
+    add_mt(parser)
+    add_voice(parser)
+
+
+def add_speech_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help="write the speech to a file, not the speaker")
     parser.add_argument("--output-device", metavar="NAME", help="the speaker: a name from `devices`, or part of one")
 

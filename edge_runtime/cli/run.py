@@ -48,8 +48,7 @@ def register(add_command: options.AddCommand) -> None:
         parser.add_argument("--subtitles", type=Path, metavar="FILE", help="write an .srt or .vtt file")
         parser.add_argument("--source-text", action="store_true", help="transcribe even when `direct` translates")
         parser.add_argument("--latency", choices=LATENCIES, default="balanced", help="trade lag against accuracy")
-        parser.add_argument("--asr", metavar="MODEL", help="the recogniser: a catalogue name, hub id or folder")
-        options.add_mt(parser)
+        options.add_models(parser)
         options.add_speech_output(parser)
         options.add_loading(parser)
 

@@ -34,6 +34,7 @@ def register(add_command: options.AddCommand) -> None:
     say = add_command("say", "speak text")
     say.add_argument("text", nargs="+", metavar="TEXT", help="the text, or - to read it from standard input")
     say.add_argument("--lang", required=True, metavar="LANG")
+    options.add_voice(say)
     options.add_speech_output(say)
     options.add_loading(say)
     say.set_defaults(handler=_say)
@@ -44,7 +45,7 @@ def _planner(args: argparse.Namespace) -> Planner:
 
 
 def _tell_notices(planner: Planner) -> None:
-    for notice in planner.notices:
+    for notice in planner.notices():
         complain(f"note: {notice.message}")
 
 
@@ -52,7 +53,7 @@ def _translate(args: argparse.Namespace) -> None:
     if len(options.listed(args.to)) != 1:
         raise SettingsError("translate takes one language after --to")
     settings, planner = Settings(args.source, (args.to,)), _planner(args)
-    hops = planner.hops(settings.source, settings.targets, args.mt, from_speech=False)
+    hops = planner.hops(settings.source, settings.targets, args.mt, can_be_direct=False)
     _tell_notices(planner)
     for lines in _line_batches():
         for hop in hops:

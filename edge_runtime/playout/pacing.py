@@ -15,6 +15,7 @@ class Pacer:
         self._played_until_s = 0.0
         self.rate = 1.0
         self.scheduled_s = 0.0
+        self.pause_s = 0.0  # that should come before the next piece
 
     def backlog_s(self, now_s: float) -> float:
         return max(0.0, self._played_until_s - now_s)
@@ -25,6 +26,11 @@ class Pacer:
         step = 1 + pressure * (MAX_RATE - 1) - self.rate
         self.rate = round(self.rate + min(_MAX_RATE_STEP, max(-_MAX_RATE_STEP, step)), 2)
         return self.rate
+
+    def take_pause_s(self, now_s: float) -> float:
+        """What is left of the pause after the silence that there has been."""
+        pause_s, self.pause_s = self.pause_s - max(0.0, now_s - self._played_until_s), 0.0
+        return max(0.0, pause_s)
 
     def schedule(self, now_s: float, duration_s: float) -> float:
         """Queue a piece, and return when it starts."""

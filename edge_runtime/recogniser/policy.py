@@ -10,6 +10,7 @@ from edge_runtime.text.units import bare
 
 Word = Unit[int]
 _MAX_INVENTED_PROBABILITY = 0.35
+_MIN_SURE_VOICED_S, _MIN_SURE_WORDS = 1.2, 4
 _MAX_LOOP_WORDS = 24
 _MIN_S_PER_WORD = 0.09
 _PAUSE_SLACK_S = 0.4  # attention marks a word's place no better than this
@@ -60,6 +61,12 @@ def committable(previous: Sequence[Word] | None, current: Sequence[Word], edge_s
     return count
 
 
+def overdue_count(current: Sequence[Word], edge_s: float, policy: Policy) -> int:
+    """One word that never settles must not hold up the rest: this goes to the last word that lies clear of the edge."""
+    clear = (index for index, unit in enumerate(current) if unit.is_word and edge_s - unit.end >= policy.unsure_hold_s)
+    return max(clear, default=-1) + 1
+
+
 def loop_start(units: Sequence[Word], first: int) -> int:
     """Where, from `first` on, the model begins to repeat itself without moving on through the audio.
 
@@ -76,8 +83,13 @@ def loop_start(units: Sequence[Word], first: int) -> int:
     return len(units)
 
 
-def is_invented(units: Sequence[Word], no_speech_probability: float) -> bool:
-    """Given noise, Whisper says something like "Thank you", while it thinks silence likelier than those words."""
+def is_invented(units: Sequence[Word], no_speech_probability: float, voiced_s: float) -> bool:
+    """Given noise, Whisper says something like "Thank you", while it thinks silence likelier than those words.
+
+    It can be as doubtful of hard speech, but then it has more to say.
+    """
+    if voiced_s >= _MIN_SURE_VOICED_S and len({bare(unit.text) for unit in units if unit.is_word}) >= _MIN_SURE_WORDS:
+        return False
     probabilities = [max(unit.probability, 1e-6) for unit in units if unit.is_word]
     return not probabilities or geometric_mean(probabilities) < min(no_speech_probability, _MAX_INVENTED_PROBABILITY)
 

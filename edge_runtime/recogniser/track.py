@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from edge_runtime.events import Committed, Event, Transcript, Translation
-from edge_runtime.recogniser.policy import Policy, Word, committable, is_invented, loop_start
+from edge_runtime.recogniser.policy import Policy, Word, committable, is_invented, loop_start, overdue_count
 from edge_runtime.recogniser.whisper import Encoded, Whisper
 from edge_runtime.recogniser.window import Window
 from edge_runtime.text.hypothesis import make_units, text_of, tokens_of
@@ -18,6 +18,7 @@ _STYLE_PROMPTS = {"zh": "以下是普通话的句子，请看。", "zh-Hant": "�
 _MAX_TOKENS_PER_S = 16  # Whisper spells some scripts out byte by byte
 _EDGE_S = 0.1  # a token that looks this near the end of the audio is a guess, and so is all after it
 _LAST_WORD_S = 0.8  # more speech than this after the last word is another word
+_PATIENCE_S = 0.7
 _WORD_TAIL_S = 0.2  # attention rests near the start of a token
 # A translator needs sentences of bounded length, also from a speaker who never ends one.
 _LONG_SENTENCE_WORDS, _MAX_SENTENCE_WORDS = 40, 70
@@ -33,7 +34,7 @@ class Track:
         self.committed: list[Word] = []  # those whose audio is still in the window
         self._pending: list[Word] = []
         self._previous: list[Word] = []  # what was pending before the last update
-        self.sentence = 0
+        self.sentence, self._last_commit_s = 0, 0.0
         self._writer, self._sentence_text, self._end_s = Writer(lang), "", 0.0
 
     @property
@@ -53,13 +54,14 @@ class Track:
 
     def listen(self, encoded: Encoded, window: Window, *, to_the_end: bool) -> None:
         forced = tokens_of(self.committed)
+        to_the_end = to_the_end or window.silence_s > _EDGE_S or self._is_overdue(window)
         decoded = self._whisper.decode(
             encoded,
             self._start,
             forced,
             tokens_of(self._pending),
             max_new_tokens=round(_MAX_TOKENS_PER_S * (window.voiced_s() + 1)) - len(forced),
-            until_s=math.inf if to_the_end or window.silence_s > _EDGE_S else window.length_s - _EDGE_S,
+            until_s=math.inf if to_the_end else window.length_s - _EDGE_S,
             at_least_s=window.time_with_voice_left_s(_LAST_WORD_S) if self.policy.monotonic else 0.0,
             bias=self._bias,
         )
@@ -67,12 +69,19 @@ class Track:
         self.committed, new = make_units(decoded.tokens, pieces, decoded.times_s, decoded.probabilities, len(forced))
         units = self.committed + new
         pending = units[len(self.committed) : loop_start(units, len(self.committed))]
-        invented = not self.committed and is_invented(pending, decoded.no_speech_probability)
+        invented = not self.committed and is_invented(pending, decoded.no_speech_probability, window.voiced_s())
         self._previous, self._pending = self._pending, [] if invented else pending
 
     def commit_what_is_safe(self, window: Window, *, agree: bool) -> list[Event]:
         edge_s = window.length_s + window.silence_s  # in a pause, a word gains certainty twice as fast
-        return self._commit(committable(self._previous if agree else None, self._pending, edge_s, self.policy), window)
+        count = committable(self._previous if agree else None, self._pending, edge_s, self.policy)
+        if self._is_overdue(window):
+            count = max(count, overdue_count(self._pending, edge_s, self.policy))
+        return self._commit(count, window)
+
+    def _is_overdue(self, window: Window) -> bool:
+        waited_s = window.voiced_s(after_s=max(0.0, self._last_commit_s - window.origin_s))
+        return waited_s > self.policy.unsure_hold_s + _PATIENCE_S
 
     def close_sentence(self, window: Window) -> list[Event]:
         return self._commit(len(self._pending), window, close=True)
@@ -97,6 +106,7 @@ class Track:
         """One event a clause, then the new draft."""
         units, first = self._pending, 0
         self.committed, self._pending = self.committed + units[:count], units[count:]
+        self._last_commit_s = window.origin_s + window.length_s if count else self._last_commit_s
         events: list[Event] = []
         for index, unit in enumerate(units[:count]):
             self._sentence_text += unit.text

@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from edge_runtime.audio.samples import MODEL_RATE
-from edge_runtime.errors import SettingsError
 from edge_runtime.events import Samples
-from edge_runtime.languages import ENGLISH, NAMES, spoken
-from edge_runtime.sessions import Compute, open_session
+from edge_runtime.languages import ENGLISH, spoken
+from edge_runtime.sessions import Compute, open_session, run
 from edge_runtime.text.units import has_words
 
 ENCODER, DECODER, PADDING, VOCABULARY = "encoder.onnx", "decoder.onnx", "padding.npy", "vocabulary.json"
@@ -25,12 +24,12 @@ POSITION_SAMPLES = 2 * HOP_SAMPLES
 POSITION_S = POSITION_SAMPLES / MODEL_RATE
 FULL_POSITIONS = 1500
 TAIL_SAMPLES = MODEL_RATE // 2  # of zeros, so that the end of the audio looks as it would in a full window
-MAX_AUDIO_S = (FULL_POSITIONS * POSITION_SAMPLES - TAIL_SAMPLES) / MODEL_RATE
 MAX_TOKENS = 448
+MASKED = -1e4
 _MIN_SHARE_TO_GO_ON = 0.25
 _NON_LATIN = re.compile(rb"[\xce-\xe0\xe3-\xf4]")  # UTF-8 lead bytes
 _PEAK_WIDTH = 5  # positions
-Feed = dict[str, np.ndarray]
+Feed = dict[str, Any]  # arrays, or on a GPU onnxruntime's handles to them
 _WORDS = r"""'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""
 
 
@@ -59,6 +58,18 @@ def encoder_feed(samples: Samples, padding: Iterable[np.ndarray]) -> Feed:
         feed[f"padding{index}_values"] = layer[..., head_size:-1]
         feed[f"padding{index}_bias"] = layer[:, None, :, -1]
     return feed
+
+
+def decoder_feed(tokens: Sequence[int], scored: Sequence[int], in_use: Sequence[bool] = ()) -> Feed:
+    """`in_use` says which of the cached tokens these follow."""
+    cached = np.tile(np.array(in_use, bool), (len(tokens), 1))
+    is_seen = np.hstack([cached, np.tri(len(tokens), dtype=bool)])
+    return {
+        "tokens": np.array(tokens, np.int64),
+        "scored": np.array(scored, np.int64),
+        "positions": sum(in_use) + np.arange(len(tokens), dtype=np.int64),
+        "mask": np.where(is_seen, np.float32(0), np.float32(MASKED)),
+    }
 
 
 def with_tail(samples: Samples) -> Samples:
@@ -103,31 +114,27 @@ class Vocabulary:
 class Whisper:
     def __init__(self, folder: Path, compute: Compute, *, pack_weights: bool = True) -> None:
         """Packed weights are faster. Unpacked ones stay mapped from their file, which suits a large float model."""
-        self._folder, self.vocabulary = folder, Vocabulary(folder)
+        self._folder, self._device, self.vocabulary = folder, compute.device, Vocabulary(folder)
         self.encoder, self.decoder = (
             open_session(folder / name, compute, disable_prepacking=str(int(not pack_weights)))
             for name in (ENCODER, DECODER)
         )
         inputs = {tensor.name: tensor.shape for tensor in self.decoder.get_inputs()}
-        heads, _, head_size = inputs["past0_keys"]
+        (self_heads, _, head_size), heads = inputs["past0_keys"], inputs["cross0_keys"][0]
         self.cross_names = [name for name in inputs if name.startswith("cross")]
-        self.no_past = {name: np.zeros((heads, 0, head_size), np.float32) for name in inputs if name.startswith("past")}
+        self.no_past = {
+            name: np.zeros((self_heads, 0, head_size), np.float32) for name in inputs if name.startswith("past")
+        }
         layers = sum(tensor.name.endswith("_bias") for tensor in self.encoder.get_inputs())
         self.no_padding = np.zeros((layers, heads, 0, 2 * head_size + 1), np.float16)
-        self._decoder_outputs = [
-            "log_probabilities",
-            "attention",
-            *(name.replace("past", "next") for name in self.no_past),
-        ]
+        self._next_names = [name.replace("past", "next") for name in self.no_past]
 
     @cached_property
     def _paddings(self) -> Any:
         return np.load(self._folder / PADDING, mmap_mode="r")
 
-    def check_language(self, lang: str, *, translating: bool) -> None:
-        known = spoken(lang) in self.vocabulary.special if self.vocabulary.is_multilingual else lang == ENGLISH
-        if not known:
-            raise SettingsError(f"this recogniser does not know {NAMES[lang]}; name another model with --asr")
+    def knows(self, lang: str) -> bool:
+        return spoken(lang) in self.vocabulary.special if self.vocabulary.is_multilingual else lang == ENGLISH
 
     def warm_up(self) -> None:
         start = self.vocabulary.start_tokens(ENGLISH, translating=False)
@@ -138,7 +145,7 @@ class Whisper:
         positions = len(samples) // POSITION_SAMPLES
         if padding is None:  # each stands for the silence that follows windows up to some length
             padding = self._paddings[(positions - 1) * len(self._paddings) // FULL_POSITIONS]
-        outputs = self.encoder.run(self.cross_names, encoder_feed(samples, padding))
+        outputs = run(self.encoder, encoder_feed(samples, padding), (), self.cross_names, self._device)
         return Encoded(dict(zip(self.cross_names, outputs, strict=True)), positions)
 
     def decode(
@@ -163,7 +170,8 @@ class Whisper:
         draft = list(draft[:max_new_tokens])
         opening = list(start).index(self.vocabulary.special["startoftranscript"])
         scored = [opening, *range(known - 1, known + len(draft))]
-        scores, attention, past = self._step(encoded, [*start, *forced, *draft], scored, self.no_past)
+        scores, attention, past = self._step(encoded, decoder_feed([*start, *forced, *draft], scored), self.no_past)
+        in_use: list[bool] = []  # by cached token: those of a rejected draft stay in the cache, masked
         no_speech = float(np.exp(scores[0, self.vocabulary.special["nospeech"]]))
         times_s = _peak_times_s(attention[len(start) - 1 :], encoded.live_positions)
         rows = list(zip(scores[1:], times_s[len(forced) :], strict=True))
@@ -171,7 +179,7 @@ class Whisper:
         for count in range(max_new_tokens):
             row, time_s = rows.pop(0)
             row = row[: end + 1] if bias is None else row[: end + 1] + bias
-            token = int(row.argmax())
+            token = int(row[: end + bool(decoded.tokens)].argmax())  # as in Whisper's own decoder, never empty
             probability = float(np.exp(row[token]))
             if token == end and self._heard_until_s(decoded) < at_least_s:
                 other = int(row[:end].argmax())
@@ -185,15 +193,15 @@ class Whisper:
             if time_s > until_s or count + 1 == max_new_tokens:
                 break
             if not rows or token != draft[count]:
-                past = {name: values[:, : known + count] for name, values in past.items()}
-                scores, attention, past = self._step(encoded, [token], [0], past)
+                in_use = [*in_use, True] if in_use else [at < known + count for at in range(known + len(draft))]
+                scores, attention, past = self._step(encoded, decoder_feed([token], [0], in_use), past)
                 rows = [(scores[0], _peak_times_s(attention, encoded.live_positions)[0])]
         return decoded
 
     def score(self, encoded: Encoded, start: Sequence[int], tokens: Sequence[int]) -> Any:
         """The log-probabilities of every token, at each of `tokens` and after the last."""
         scored = list(range(len(start) - 1, len(start) + len(tokens)))
-        return self._step(encoded, [*start, *tokens], scored, self.no_past)[0]
+        return self._step(encoded, decoder_feed([*start, *tokens], scored), self.no_past)[0]
 
     def _heard_until_s(self, decoded: Decoded) -> float:
         pieces = self.vocabulary.pieces(decoded.tokens)
@@ -201,9 +209,9 @@ class Whisper:
             (time_s for piece, time_s in zip(pieces, decoded.times_s, strict=True) if has_words(piece)), default=0.0
         )
 
-    def _step(self, encoded: Encoded, tokens: list[int], scored: list[int], past: Feed) -> tuple[Any, Any, Feed]:
-        feed = {"tokens": np.array(tokens, np.int64), "scored": np.array(scored, np.int64)}
-        scores, attention, *grown = self.decoder.run(self._decoder_outputs, feed | past | encoded.cross_attention)
+    def _step(self, encoded: Encoded, feed: Feed, past: Feed) -> tuple[Any, Any, Feed]:
+        feed, read = feed | past | encoded.cross_attention, ("log_probabilities", "attention")
+        scores, attention, *grown = run(self.decoder, feed, read, self._next_names, self._device)
         return scores, attention, dict(zip(past, grown, strict=True))
 
 

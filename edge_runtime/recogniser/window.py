@@ -7,7 +7,8 @@ from edge_runtime.audio.samples import MODEL_RATE, NO_SAMPLES
 from edge_runtime.chunker.policy import Chunk
 from edge_runtime.events import Samples
 
-_LEAD_IN_S, _MIN_PAUSE_S, _MAX_WORD_S = 0.5, 0.15, 1.3
+_LEAD_IN_S, _MIN_PAUSE_S, _MAX_WORD_S = 0.5, 0.15, 1.5
+_LATE_ONSET_S = 0.9  # how long the detectors can take to hear a quiet voice after a loud one
 _ONSET_SAMPLES = 1536  # of an utterance's first chunk; the rest is look-back
 _BLOCK_SAMPLES = 160
 _MIN_PEAK, _MAX_GAIN, _MAX_RANGE = 0.25, 100, 6
@@ -47,8 +48,10 @@ class Window:
         peaks = np.abs(_blocks(self._samples)).max(axis=1)
         voiced = np.flatnonzero(_blocks(self._is_voiced).any(axis=1))
         nearby = sliding_window_view(np.pad(peaks, _LEVEL_REACH_BLOCKS), 2 * _LEVEL_REACH_BLOCKS + 1).max(axis=1)
-        if len(voiced):  # a pause takes the level of the speech around it, so that its noise stays down
-            nearby = np.maximum(nearby, np.interp(np.arange(len(peaks)), voiced, nearby[voiced]))
+        if len(voiced):  # a pause takes the level of the quieter speech beside it, so that its noise stays below that
+            following = np.searchsorted(voiced, np.arange(len(peaks)))
+            before, after = (nearby[voiced.take(following + side, mode="clip")] for side in (-1, 0))
+            nearby = np.maximum(nearby, np.minimum(before, after))
         loudest = max(float(peaks.max()), _MIN_PEAK / _MAX_GAIN)
         gains = (loudest / _MAX_RANGE / np.maximum(nearby, 1e-6)).clip(1, _MAX_GAIN) * max(1.0, _MIN_PEAK / loudest)
         gains = np.interp(np.arange(len(self._samples)) / _BLOCK_SAMPLES, np.arange(len(gains)), gains)
@@ -80,7 +83,7 @@ class Window:
         """A moment in each pause between two stretches of speech."""
         edges = np.flatnonzero(np.diff(self._is_voiced, prepend=False))[1:] / MODEL_RATE
         pauses = zip(edges[0::2], edges[1::2], strict=False)
-        return [float(max(start, stop - _LEAD_IN_S)) for start, stop in pauses if stop - start >= _MIN_PAUSE_S]
+        return [float(max(start, stop - _LATE_ONSET_S)) for start, stop in pauses if stop - start >= _MIN_PAUSE_S]
 
     def break_after_s(self, word_s: float) -> float:
         """Where to cut after a word that begins at `word_s`: in the pause that follows it, if there is one."""

@@ -10,9 +10,12 @@ from pathlib import Path
 from edge_runtime.data import read_toml, shipped
 from edge_runtime.errors import SettingsError
 from edge_runtime.languages import spoken
+from edge_runtime.store.artifact import MANIFEST, Artifact
 
 ROLES = ("recogniser", "translator", "voice")
 ESPEAK = "espeak"
+LLAMA_FAMILY = ("llama", "mistral", "qwen2", "qwen3")
+_NOT_IN_SLUG = re.compile(r"[^\w-]")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _PIPER_KEY = re.compile(r"([a-z]{2,3})_([A-Z]{2})-(\w+)-(x_low|low|medium|high)")
 
@@ -33,9 +36,18 @@ class Entry:
     languages: Sequence[str] = ()  # of a translator that goes from any of them to any other
     pairs: Mapping[str, str] = field(default_factory=dict)  # a translator's "en>de", with the text put before the input
 
+    translates: bool = True  # a recogniser was trained to, so `direct` can use it
+    precision: str = ""  # the one that it is published in, whatever the profile says
+    chat: Sequence[str] = ()  # a chat model's text before and after the question, in place of its own template
+    stops: Sequence[str] = ()  # and the tokens that end its answer
+
     @property
     def is_built_in(self) -> bool:
         return not (self.repo or self.path)
+
+    @property
+    def is_llm(self) -> bool:
+        return self.file.endswith(".gguf")
 
     @property
     def slug(self) -> str:
@@ -45,7 +57,14 @@ class Entry:
         path = Path(self.path)
         files = sorted(file for file in (path.iterdir() if path.is_dir() else [path]) if file.is_file())
         state = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        return f"{path.stem}-{hashlib.sha256(repr(state).encode()).hexdigest()[:8]}"
+        return f"{_NOT_IN_SLUG.sub('_', path.stem)}-{hashlib.sha256(repr(state).encode()).hexdigest()[:8]}"
+
+
+def is_supported(config: Mapping[str, object]) -> bool:
+    """Whether the toolchain takes a checkpoint with this config.json."""
+    return config.get("model_type") in ("whisper", "t5", "marian", "m2m_100", *LLAMA_FAMILY) or bool(
+        config.get("is_encoder_decoder")
+    )
 
 
 def pair_prefix(pairs: Mapping[str, str], source: str, target: str) -> str | None:
@@ -75,7 +94,9 @@ def find_entry(name: str, role: str | None = None) -> Entry:
     """The entry for a catalogue name, a path, any Piper voice's key, or a hub id."""
     entry = catalogue().get(name)
     if entry is None and (path := Path(name).expanduser()).exists() and name:
-        return Entry(name, role or "", path=str(path.resolve()))
+        details = Artifact.open(path, verify=False).manifest.details if (path / MANIFEST).exists() else {}
+        limits = {key: details[key] for key in ("lang", "translates") if key in details}
+        return Entry(name, role or "", path=str(path.resolve()), **limits)
     entry = entry or next((entry for entry in catalogue().values() if entry.repo == name and not entry.file), None)
     if entry is None and _PIPER_KEY.fullmatch(name):
         voice = ranked("voice")[0]

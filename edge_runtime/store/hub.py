@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 import requests
 
 from edge_runtime.errors import ModelError, ModelRefusedError
-from edge_runtime.store.catalogue import Entry
+from edge_runtime.store.catalogue import Entry, is_supported
 from edge_runtime.store.progress import OnProgress, Progress
 
 _CONNECT_TIMEOUT_S, _READ_TIMEOUT_S = 5, 60
@@ -23,12 +23,20 @@ _WEIGHT_FILES = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
-_TOKENIZER_FILES = {
-    "whisper": ("generation_config.json", "tokenizer.json", "vocab.json", "added_tokens.json"),
-    "t5": ("spiece.model",),
-    "marian": ("source.spm", "vocab.json", "tokenizer_config.json"),
-    "m2m_100": ("sentencepiece.bpe.model", "vocab.json"),
-}
+_OTHER_FILES = (
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "vocab.json",
+    "merges.txt",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "source.spm",
+    "target.spm",
+)
 
 
 class Download:
@@ -46,10 +54,9 @@ class Download:
             if self._entry.role == "voice":
                 self._fetch(f"{self._entry.file}.json")
             return self._fetch(self._entry.file)
-        model_type = self._fetch_json("config.json").get("model_type")
-        if model_type not in _TOKENIZER_FILES:
+        if not is_supported(self._fetch_json("config.json")):
             return self._folder  # the toolchain names what it supports, with no weights fetched in vain
-        for name in _TOKENIZER_FILES[str(model_type)]:
+        for name in _OTHER_FILES:
             self._fetch_if_present(name)
         weights = next(filter(self._fetch_if_present, _WEIGHT_FILES), None)
         if weights is None:

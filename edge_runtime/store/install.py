@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +29,15 @@ class Store:
         self._download = download and os.environ.get("HF_HUB_OFFLINE", "").lower() not in ("1", "true", "yes", "on")
         self._on_progress = on_progress or (lambda _: None)
 
+    def folders(self) -> list[Path]:
+        return sorted(path for path in self.folder.glob("[!.]*") if path.is_dir())
+
     def installed(self) -> list[Artifact]:
         """What is here and has a readable manifest. The files are not checked."""
         artifacts = []
-        for manifest in sorted(self.folder.glob(f"[!.]*/{MANIFEST}")):
+        for folder in self.folders():
             with suppress(ModelError):
-                artifacts.append(Artifact.open(manifest.parent, verify=False))
+                artifacts.append(Artifact.open(folder, verify=False))
         return artifacts
 
     def ensure(self, entry: Entry, precision: str, *, ask_again: bool = True) -> Artifact:
@@ -57,13 +61,23 @@ class Store:
             if artifact := self._open_if_whole(entry, destination):  # another process made it meanwhile
                 return artifact
             try:
-                artifact = self.build(entry, precision, scratch, destination)
+                artifact = self._build(entry, precision, scratch, destination)
             except ModelRefusedError as error:
                 refusal.parent.mkdir(exist_ok=True)
                 refusal.write_text(str(error), encoding="utf-8")
                 raise
             refusal.unlink(missing_ok=True)
             return artifact
+
+    def make(self, entry: Entry, precision: str, out: Path | None = None, **options: Any) -> Artifact:
+        """Make the artifact afresh, in `out` or else here. `options` are those of the toolchain's `Job`."""
+        if entry.path and (Path(entry.path) / MANIFEST).exists():
+            raise ModelError(f"{entry.name} is an artifact already; name the checkpoint that it was made from")
+        destination = out.resolve() if out else self.folder / f"{entry.slug}-{precision}"
+        if out and out.exists() and not _is_replaceable(out):
+            raise ModelError(f"{out} holds something else than an artifact; name a new or empty folder")
+        with self.staging(destination) as scratch:
+            return self._build(entry, precision, scratch, destination, **options)
 
     def remove(self, artifact: Artifact) -> None:
         with self.staging(artifact.folder) as scratch:
@@ -93,23 +107,13 @@ class Store:
         except OSError as error:
             raise ModelError(f"cannot write {destination}: {error.strerror or error}") from error
 
-    def build(self, entry: Entry, precision: str, scratch: Path, destination: Path, **options: Any) -> Artifact:
-        source, revision = self.fetch(entry, scratch)
-        job = {
-            "name": entry.name,
-            "role": entry.role,
-            "origin": entry.repo or source.name,
-            "revision": revision,
-            "licence": entry.licence,
-            "pairs": dict(entry.pairs),
-            "precision": precision,
-            "source": str(source),
-            "scratch": str(scratch),
-        }
-        self._convert(job | options)
+    def _build(self, entry: Entry, precision: str, scratch: Path, destination: Path, **options: Any) -> Artifact:
+        source, revision = self._fetch(entry, scratch)
+        job = {"entry": asdict(entry), "revision": revision, "precision": precision, "source": str(source)}
+        self._convert(entry.name, job | {"scratch": str(scratch)} | options)
         return move_into_place(scratch / "artifact", destination)
 
-    def fetch(self, entry: Entry, scratch: Path) -> tuple[Path, str]:
+    def _fetch(self, entry: Entry, scratch: Path) -> tuple[Path, str]:
         """The checkpoint's path on this machine, and its revision."""
         if entry.path:
             return Path(entry.path), ""
@@ -122,7 +126,7 @@ class Store:
         download = Download(entry, scratch / "source", self._on_progress)
         return download.run(), download.revision
 
-    def _convert(self, job: dict[str, Any]) -> None:
+    def _convert(self, name: str, job: dict[str, Any]) -> None:
         """In a process of its own, which gives its memory back and cannot take this one down."""
         command = [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}; " + _RUN_WORKER]
         failure, last_line = None, ""
@@ -135,7 +139,7 @@ class Store:
                 for line in worker.stdout:
                     kind, _, text = line.decode(errors="replace").strip().partition("\t")
                     if kind == "step":
-                        self._on_progress(Progress(job["name"], text))
+                        self._on_progress(Progress(name, text))
                     elif kind in ("error", "refused"):
                         failure = ModelError(text) if kind == "error" else ModelRefusedError(text)
                     last_line = kind or last_line
@@ -144,7 +148,7 @@ class Store:
                 worker.kill()
         if worker.returncode:
             cause = last_line if worker.returncode > 0 else f"signal {-worker.returncode}; memory may have run out"
-            raise failure or ModelError(f"converting {job['name']} failed ({cause})")
+            raise failure or ModelError(f"converting {name} failed ({cause})")
 
     def _open_if_whole(self, entry: Entry, folder: Path) -> Artifact | None:
         if not folder.exists():
@@ -156,6 +160,16 @@ class Store:
         except ModelError:
             self._on_progress(Progress(entry.name, "the installed copy is damaged"))
             return None
+
+
+def _is_replaceable(folder: Path) -> bool:
+    """Whether it holds nothing but an artifact's own files."""
+    if not folder.is_dir():
+        return False
+    names = {path.name for path in folder.iterdir()}
+    with suppress(ModelError):
+        names -= {MANIFEST, *Artifact.open(folder, verify=False).manifest.sha256}
+    return not names
 
 
 def move_into_place(folder: Path, destination: Path) -> Artifact:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from edge_runtime.errors import ModelError
+from edge_runtime.toolchain.pruning import PRUNING, Pruning
 
 Floats = NDArray[np.float32]
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
@@ -47,6 +48,7 @@ class Checkpoint(Mapping[str, Floats]):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.config = read_json(folder / "config.json")
+        self.pruning = Pruning(**self.read_json(PRUNING, required=False))
         self._readers: dict[str, Callable[[], np.ndarray]] = {}
         files = sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
         if not files:
@@ -67,7 +69,7 @@ class Checkpoint(Mapping[str, Floats]):
     def __getitem__(self, name: str) -> Floats:
         if name not in self._readers:
             raise ModelError(f"the checkpoint has no tensor {name}")
-        return np.ascontiguousarray(self._readers[name](), np.float32)
+        return np.ascontiguousarray(self.pruning.trim(name, self._readers[name]()), np.float32)
 
     def __contains__(self, name: object) -> bool:
         return name in self._readers

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from edge_runtime.data import starter_phrases
 from edge_runtime.errors import ModelRefusedError
 from edge_runtime.languages import ENGLISH, spoken
 from edge_runtime.profiles import usable_cpus
-from edge_runtime.recogniser.whisper import FULL_POSITIONS, POSITION_SAMPLES, TAIL_SAMPLES, Whisper
+from edge_runtime.recogniser.whisper import FULL_POSITIONS, POSITION_SAMPLES, TAIL_SAMPLES, Encoded, Whisper
 from edge_runtime.sessions import Compute
 from edge_runtime.toolchain.speech import Clip
 from edge_runtime.translator.engine import Translator
@@ -50,27 +51,36 @@ def timed(work: Callable[[], Result]) -> tuple[Result, float]:
     return work(), round(time.perf_counter() - start_s, 3)
 
 
+def divergences(wanted: np.ndarray, got: np.ndarray) -> list[float]:
+    """Kullback-Leibler, in nats, for each row of log-probabilities."""
+    return list((np.exp(wanted) * (wanted - got)).sum(axis=1))
+
+
+def transcribe(model: Whisper, clip: Clip, *, full_window: bool = False) -> tuple[Encoded, list[int], list[int]]:
+    """The encoding, the start tokens and the text's tokens."""
+    missing = FULL_POSITIONS * POSITION_SAMPLES - TAIL_SAMPLES - len(clip.samples)
+    encoded = (
+        model.encode(np.pad(clip.samples, (0, missing)), model.no_padding)
+        if full_window
+        else model.encode(clip.samples)
+    )
+    start = model.vocabulary.start_tokens(clip.lang, translating=False)
+    return encoded, start, model.decode(encoded, start, [], [], max_new_tokens=_MAX_CLIP_TOKENS).tokens
+
+
 def measure_whisper(folder: Path, float_folder: Path, clips: Sequence[Clip]) -> Report:
     """The reference is the float model on the full 30 s window, so the stored padding is on trial too."""
-    compute, full_samples = Compute(usable_cpus()), FULL_POSITIONS * POSITION_SAMPLES - TAIL_SAMPLES
-
-    def transcribe(model: Whisper, clip: Clip, *, full: bool) -> tuple[Any, list[int], list[int]]:
-        samples = np.pad(clip.samples, (0, full_samples - len(clip.samples) if full else 0))
-        encoded = model.encode(samples, model.no_padding if full else None)
-        start = model.vocabulary.start_tokens(clip.lang, translating=False)
-        return encoded, start, model.decode(encoded, start, [], [], max_new_tokens=_MAX_CLIP_TOKENS).tokens
-
+    compute = Compute(usable_cpus())
     model, references, float_s = Whisper(float_folder, compute, pack_weights=False), [], 0.0
     for clip in clips:
-        (encoded, start, tokens), taken_s = timed(lambda: transcribe(model, clip, full=True))  # noqa: B023
+        (encoded, start, tokens), taken_s = timed(partial(transcribe, model, clip, full_window=True))
         references.append((tokens, model.score(encoded, start, tokens)))
         float_s += taken_s
-    model, texts, divergences, artifact_s = Whisper(folder, compute), [], [], 0.0
+    del model  # or both would be in memory at once
+    model, texts, drifts, artifact_s = Whisper(folder, compute), [], [], 0.0
     for clip, (float_tokens, float_scores) in zip(clips, references, strict=True):
-        (encoded, start, tokens), taken_s = timed(lambda: transcribe(model, clip, full=False))  # noqa: B023
-        divergences += list(
-            (np.exp(float_scores) * (float_scores - model.score(encoded, start, float_tokens))).sum(axis=1)
-        )
+        (encoded, start, tokens), taken_s = timed(partial(transcribe, model, clip))
+        drifts += divergences(float_scores, model.score(encoded, start, float_tokens))
         texts.append(["".join(model.vocabulary.pieces(version)) for version in (tokens, float_tokens)])
         artifact_s += taken_s
     heard, float_heard = zip(*texts, strict=True)
@@ -78,7 +88,7 @@ def measure_whisper(folder: Path, float_folder: Path, clips: Sequence[Clip]) -> 
         "audio_s": round(sum(len(clip.samples) for clip in clips) / MODEL_RATE, 1),
         "seconds": round(artifact_s, 2),
         "float_seconds": round(float_s, 2),
-        "divergence": round(float(np.mean(divergences)), 4),
+        "divergence": round(float(np.mean(drifts)), 4),
         "chrf_to_float": chrf(heard, float_heard),
     }
     return report | ({"chrf_to_text": chrf(heard, [clip.text for clip in clips])} if clips[0].text else {})
@@ -102,23 +112,32 @@ def measure_translator(translator: Translator, reference: Translator | None, pai
     return report
 
 
-def measure_voice(voice: PiperVoice, original: Any) -> Report:
+def measure_voice(voice: PiperVoice, original: Any, text: str = "") -> Report:
     """Against the published graph, with the noise off so that the two can be compared."""
     phrases = starter_phrases()
-    text = phrases.get(voice.lang, ["1, 2, 3, 4, 5, 6, 7, 8, 9, 10."] * 2)[1]
+    text = text or phrases.get(voice.lang, ["1, 2, 3, 4, 5, 6, 7, 8, 9, 10."] * 2)[1]
     feed = voice.inputs(text, noise=False)
+    list(voice.render(feed))  # a first run is slow
+    original.run(None, feed)
     wanted, float_s = timed(lambda: original.run(None, feed)[0].ravel())
     samples, taken_s = timed(lambda: np.concatenate(list(voice.render(feed))))
-    length = min(len(samples), len(wanted))
-    spectra = [_spectrum_db(signal[:length]) for signal in (samples, wanted)]
     return {
         "audio_s": round(len(samples) / voice.sample_rate, 2),
         "seconds": taken_s,
         "float_seconds": float_s,
         "peak": round(float(np.abs(samples).max()), 3),
         "length_change": round(abs(len(samples) / len(wanted) - 1), 3),
-        "distortion_db": round(float(np.abs(spectra[0] - spectra[1]).mean()), 2),
+        "distortion_db": round(_aligned_distance(_spectrum_db(samples), _spectrum_db(wanted)), 2),
     }
+
+
+def _aligned_distance(frames: np.ndarray, wanted: np.ndarray) -> float:
+    """Mean difference along the best alignment: rounding makes a phoneme a frame longer here and there."""
+    totals = np.zeros(len(wanted))
+    for frame in frames:
+        before = np.pad(totals, (2, 0), constant_values=np.inf)
+        totals = np.minimum.reduce([before[2:], before[1:-1], before[:-2]]) + np.abs(wanted - frame).mean(axis=1)
+    return float(totals[-1] / len(frames))
 
 
 def _spectrum_db(samples: np.ndarray) -> np.ndarray:

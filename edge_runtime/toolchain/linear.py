@@ -23,7 +23,7 @@ class Rule:
     """`tensor` and `rows` scale the input as a whole or row by row, and are fastest for many rows; `blocks` for few."""
 
     match: str
-    format: Literal["float", "tensor", "rows", "blocks"]
+    format: Literal["float", "half", "tensor", "rows", "blocks"]
     bits: int = 8
     block: int = 128
     smoothing: float = 0.0  # how much of the inputs' unevenness moves into the weights, from 0 to 1
@@ -84,6 +84,8 @@ class Linears:
             g.output(site + INPUT_TAP, x, np.float32)
         if rule.format == "float":
             return g.op("Gemm", x, weight, bias, transB=1)
+        if rule.format == "half":
+            return _half_product(g, x, g.constant(weight.astype(np.float16)), bias)
         centre, divisor = self._smoothed.get(site, (np.zeros(weight.shape[1], np.float32), np.float32(1)))
         weight, bias, moments = weight * divisor, bias + weight @ centre, None
         if rule.compensate:
@@ -95,7 +97,7 @@ class Linears:
         levels = round_weight(weight, scales, rule.bits, moments)
         if rule.format == "blocks":
             packed = g.constant(pack_unsigned(levels, rule.bits, block))
-            return _block_product(g, x, packed, g.constant(scales), bias, weight.shape, rule.bits, block)
+            return _block_product(g, x, packed, _stored_scales(g, scales), bias, weight.shape, rule.bits, block)
         if rule.format == "tensor":
             return g.op("DynamicQuantizeMatMul", x, levels.T, scales.ravel(), "", bias, domain=MICROSOFT)
         largest = g.op("Max", g.op("ReduceMax", g.op("Abs", x), axes=[1]), np.array(1e-6, np.float32))
@@ -112,29 +114,40 @@ class SharedTable:
     def __init__(self, g: Graph, rule: Rule, weight: Floats) -> None:
         self._g, self._rule, self._shape = g, rule, weight.shape
         self._block = math.gcd(rule.block, weight.shape[1])
-        if rule.format == "float":
-            self._table, self._scales = g.constant(weight), ""
+        if rule.format in ("float", "half"):
+            self._table, self._scales = g.constant(weight.astype(np.float16) if rule.format == "half" else weight), ""
             return
         parts = np.array_split(weight, math.ceil(len(weight) / _ROWS_AT_ONCE))
         scales = [block_scales(part, rule.bits, self._block) for part in parts]
         levels = np.concatenate([round_weight(*pair, rule.bits) for pair in zip(parts, scales, strict=True)])
         self._table = g.constant(pack_unsigned(levels, rule.bits, self._block))
-        self._scales = g.constant(np.concatenate(scales))
+        self._scales = _stored_scales(g, np.concatenate(scales))
 
     def rows(self, tokens: str) -> str:
         g = self._g
         rows = g.op("Gather", self._table, tokens)
         if not self._scales:
-            return rows
+            return g.cast(rows, np.float32)
         assert self._rule.bits == 8, "embeddings are looked up a byte at a time"
         levels = g.op("Sub", g.cast(rows, np.float32), np.array(128, np.float32))
         scales = g.op("Unsqueeze", g.op("Gather", self._scales, tokens), g.integers(2))
         return g.op("Reshape", g.op("Mul", levels, scales), g.integers(0, -1))
 
     def project(self, x: str, bias: Floats) -> str:
+        if self._rule.format == "half":
+            return _half_product(self._g, x, self._table, bias)
         if not self._scales:
             return self._g.op("Gemm", x, self._table, bias, transB=1)
         return _block_product(self._g, x, self._table, self._scales, bias, self._shape, self._rule.bits, self._block)
+
+
+def _half_product(g: Graph, x: str, weight: str, bias: Floats) -> str:
+    """Only the product is in half floats: the residual stream outgrows them."""
+    return g.cast(g.op("Gemm", g.cast(x, np.float16), weight, bias.astype(np.float16), transB=1), np.float32)
+
+
+def _stored_scales(g: Graph, scales: Floats) -> str:
+    return g.cast(g.constant(scales.astype(np.float16)), np.float32)  # onnxruntime widens them once, at load
 
 
 def _block_product(

@@ -12,13 +12,16 @@ from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import NodeProto, helper
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from edge_runtime.errors import ModelError
+from edge_runtime.toolchain.rounding import block_scales, round_weight
 from edge_runtime.voice.piper import GRAPHS
 
+_MIN_NARROW_WEIGHTS = 10_000  # smaller layers are no part of the size, and feel rounding most
 
-def convert_piper(source: Path, out: Path) -> dict[str, Any]:
+
+def convert_piper(source: Path, out: Path, bits: int | None) -> dict[str, Any]:
     try:
         config = json.loads(source.with_name(f"{source.name}.json").read_bytes())
         model = onnx.load(source, load_external_data=False)
@@ -42,9 +45,32 @@ def convert_piper(source: Path, out: Path) -> dict[str, Any]:
     for name, (part, inputs, outputs) in zip(GRAPHS, parts, strict=True):
         used = {value for node in part for value in node.input}
         weights = [tensor for tensor in model.graph.initializer if tensor.name in used]
+        if bits:
+            weights, restoring = _stored_narrow(weights, part, bits)
+            part = restoring + part
         graph = helper.make_graph(part, name, inputs, [_floats(output) for output in outputs], weights)
         onnx.save(helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version), out / name)
     return {"config": config, "flow_context": _context_frames(flow), "vocoder_context": _context_frames(vocoder)}
+
+
+def _stored_narrow(
+    weights: list[TensorProto], nodes: list[NodeProto], bits: int
+) -> tuple[list[TensorProto], list[NodeProto]]:
+    """Convolution weights as integers, and the nodes that restore them at load: INT8 convolutions run far slower."""
+    kernels = {node.input[1] for node in nodes if node.op_type in ("Conv", "ConvTranspose")}
+    stored, restoring = [], []
+    for tensor in weights:
+        name, weight = tensor.name, numpy_helper.to_array(tensor)
+        if name not in kernels or weight.size < _MIN_NARROW_WEIGHTS:
+            stored.append(tensor)
+            continue
+        rows = weight.reshape(len(weight), -1)
+        scales = block_scales(rows, bits, rows.shape[1])
+        stored.append(numpy_helper.from_array(round_weight(rows, scales, bits).reshape(weight.shape), f"{name}.levels"))
+        stored.append(numpy_helper.from_array(scales[..., None], f"{name}.scales"))
+        restoring.append(helper.make_node("Cast", [f"{name}.levels"], [f"{name}.floats"], to=TensorProto.FLOAT))
+        restoring.append(helper.make_node("Mul", [f"{name}.floats", f"{name}.scales"], [name]))
+    return stored, restoring
 
 
 def _floats(name: str) -> onnx.ValueInfoProto:

@@ -18,7 +18,8 @@ def block_scales(weight: Floats, bits: int, block: int) -> Floats:
     if bits <= 4:  # with so few levels, clipping the largest weight often costs less than it gains
         errors = [((blocks - _nearest(blocks, scales * c, bits) * scales * c) ** 2).sum(2) for c in _CLIP_CANDIDATES]
         scales *= np.array(_CLIP_CANDIDATES, np.float32)[np.argmin(errors, axis=0)][..., None]
-    return np.asarray(scales[..., 0], np.float32)
+    halves = scales[..., 0].astype(np.float16).astype(np.float32)  # as they may be stored
+    return np.asarray(np.where(halves == 0, 1, halves), np.float32)
 
 
 def _nearest(values: Floats, scales: Floats, bits: int) -> Floats:

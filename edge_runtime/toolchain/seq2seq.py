@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import sentencepiece
-from ctranslate2.specs import Activation, TransformerSpec
+from ctranslate2.specs import Activation, TransformerDecoderSpec, TransformerEncoderSpec, TransformerSpec
 
 from edge_runtime.errors import ModelError
 from edge_runtime.languages import NAMES, language_code
@@ -44,7 +44,9 @@ def convert_seq2seq(checkpoint: Checkpoint, out: Path, precision: str, pairs: di
     size = len(spec.decoder.embeddings.weight)
     vocabulary = (vocabulary + [f"<unused_{index}>" for index in range(len(vocabulary), size)])[:size]
     spec.register_source_vocabulary(vocabulary)
-    spec.register_target_vocabulary(vocabulary)
+    if kept := [token for token in checkpoint.pruning.tokens if token < size]:
+        _keep_target_tokens(spec.decoder, kept)
+    spec.register_target_vocabulary([vocabulary[token] for token in kept] or vocabulary)
     spec.validate()
     spec.optimize(quantization=_COMPUTE_TYPES[precision])
     spec.save(str(out))
@@ -65,6 +67,23 @@ def _activation(name: str) -> Any:
     if name not in _ACTIVATIONS:
         raise ModelError(f"the activation {name!r} is not supported")
     return _ACTIVATIONS[name]
+
+
+def _empty_spec(checkpoint: Checkpoint, layers: tuple[int, int], heads: int, head_size: int, **options: Any) -> Any:
+    # The layer whose attention follows the source most closely is near the top, not at it.
+    alignment = {"alignment_layer": max(0, layers[1] - 2), "alignment_heads": _ALL_HEADS}
+    decoder_heads = checkpoint.pruning.decoder_heads(heads)
+    decoder = TransformerDecoderSpec(layers[1], decoder_heads, head_dim=head_size, **alignment, **options)
+    return TransformerSpec(TransformerEncoderSpec(layers[0], heads, **options), decoder)
+
+
+def _keep_target_tokens(decoder: Any, kept: list[int]) -> None:
+    decoder.embeddings.weight, decoder.projection.weight = (
+        decoder.embeddings.weight[kept],
+        decoder.projection.weight[kept],
+    )
+    if decoder.projection.has_bias():
+        decoder.projection.bias = decoder.projection.bias[kept]
 
 
 def _set_linear(spec: Any, checkpoint: Checkpoint, *names: str) -> None:
@@ -97,15 +116,15 @@ def _t5(checkpoint: Checkpoint) -> _Built:
     config = checkpoint.config
     feed_forward = config.get("feed_forward_proj", "relu")
     layers = (config["num_layers"], config.get("num_decoder_layers") or config["num_layers"])
-    spec = TransformerSpec.from_config(
+    spec = _empty_spec(
+        checkpoint,
         layers,
         config["num_heads"],
+        config["d_kv"],
         activation=_activation(feed_forward),
         ffn_glu=feed_forward.startswith("gated"),
         relative_attention_bias=True,
         rms_norm=True,
-        alignment_layer=_alignment_layer(layers[1]),
-        alignment_heads=_ALL_HEADS,
     )
     embeddings = checkpoint.first("shared.weight", "encoder.embed_tokens.weight")
     _set_embeddings(spec, embeddings, checkpoint.first("lm_head.weight", "shared.weight"), False)
@@ -143,21 +162,11 @@ def _t5(checkpoint: Checkpoint) -> _Built:
     return spec, pieces.id_to_piece(list(range(len(pieces)))), "spiece.model", {"pairs": pairs}
 
 
-def _alignment_layer(decoder_layers: int) -> int:
-    """The layer whose attention follows the source most closely is near the top, not at it."""
-    return max(0, decoder_layers - 2)
-
-
 def _bart_like(checkpoint: Checkpoint, embeddings: Floats, positions: Floats, *, pre_norm: bool) -> Any:
     config = checkpoint.config
-    spec = TransformerSpec.from_config(
-        (config["encoder_layers"], config["decoder_layers"]),
-        config["encoder_attention_heads"],
-        pre_norm=pre_norm,
-        activation=_activation(config["activation_function"]),
-        alignment_layer=_alignment_layer(config["decoder_layers"]),
-        alignment_heads=_ALL_HEADS,
-    )
+    layers, heads = (config["encoder_layers"], config["decoder_layers"]), config["encoder_attention_heads"]
+    activation = _activation(config["activation_function"])
+    spec = _empty_spec(checkpoint, layers, heads, config["d_model"] // heads, pre_norm=pre_norm, activation=activation)
     projection = checkpoint["lm_head.weight"][: len(embeddings)] if "lm_head.weight" in checkpoint else embeddings
     _set_embeddings(spec, embeddings, projection, math.sqrt(config["d_model"]) if config["scale_embedding"] else 1.0)
     parts = ("q_proj", "k_proj", "v_proj", "out_proj")

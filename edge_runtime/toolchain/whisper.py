@@ -4,7 +4,7 @@ import base64
 import json
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from edge_runtime.recogniser import whisper
 from edge_runtime.recogniser.whisper import FULL_POSITIONS, POSITION_SAMPLES, Encoded, Whisper
 from edge_runtime.sessions import Compute, Session
 from edge_runtime.toolchain.checkpoint import Checkpoint, Floats
+from edge_runtime.toolchain.job import Tell
 from edge_runtime.toolchain.linear import INPUT_TAP, InputSpool, Linears, Rule
 from edge_runtime.toolchain.padding import exact_padding, fit_padding
 from edge_runtime.toolchain.speech import Clip
@@ -26,7 +27,6 @@ _QUERIES_PER_CLIP = 48
 _PADDING_LENGTHS = 15  # one padding for every two seconds of window
 _PADDING_SPEECH_SAMPLES = MODEL_RATE * 5 // 4
 _MAX_CLIP_TOKENS = 60
-Tell = Callable[[str], None]
 
 
 def write_vocabulary(checkpoint: Checkpoint, out: Path) -> None:
@@ -105,7 +105,7 @@ def _calibrate(folder: Path, shape: Shape, clips: Sequence[Clip], linears: Linea
         positions = len(samples) // POSITION_SAMPLES
         taps = _run_named(model.encoder, whisper.encoder_feed(samples, [layer[:, positions:] for layer in silence]))
         encoded = Encoded({name: taps[name] for name in model.cross_names}, positions)
-        inputs = {"tokens": np.array(_transcript(model, encoded, clip), np.int64), "scored": np.zeros(1, np.int64)}
+        inputs = whisper.decoder_feed(_transcript(model, encoded, clip), [0])
         taps |= _run_named(model.decoder, inputs | model.no_past | encoded.cross_attention)
         for name in taps:
             if name.endswith(INPUT_TAP):

@@ -11,12 +11,10 @@ import numpy as np
 
 from edge_runtime.audio.samples import MODEL_RATE
 from edge_runtime.errors import ModelError
-from edge_runtime.recogniser.whisper import DECODER, ENCODER, FFT_SAMPLES, HOP_SAMPLES
+from edge_runtime.recogniser.whisper import DECODER, ENCODER, FFT_SAMPLES, HOP_SAMPLES, MASKED
 from edge_runtime.toolchain.checkpoint import Checkpoint, Floats
 from edge_runtime.toolchain.graph import MICROSOFT, Graph
 from edge_runtime.toolchain.linear import Linears
-
-_MASKED = -1e4
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,8 +104,8 @@ class _Stack:
         mixed = g.op("Reshape", g.op("Transpose", g.op("MatMul", weights, values), perm=[1, 0, 2]), g.integers(0, -1))
         return g.op("Add", x, self.linear(mixed, f"{name}.out_proj")), weights
 
-    def stored(self, name: str, dtype: type = np.float32) -> list[str]:
-        shape = (self.shape.heads, f"{name}_positions", self.shape.head_size)
+    def stored(self, name: str, dtype: type = np.float32, heads: int = 0) -> list[str]:
+        shape = (heads or self.shape.heads, f"{name}_positions", self.shape.head_size)
         return [self.graph.input(f"{name}_{part}", dtype, shape) for part in ("keys", "values")]
 
     def stored_bias(self, name: str, dtype: type = np.float32) -> str:
@@ -185,13 +183,9 @@ def build_decoder(
     stack = _Stack(folder / DECODER, checkpoint, linears)
     g, shape = stack.graph, stack.shape
     tokens, scored = g.input("tokens", np.int64, ["tokens"]), g.input("scored", np.int64, ["scored"])
-    past = [stack.stored(f"past{index}") for index in range(shape.decoder_layers)]
-    first = g.op("Squeeze", g.op("Shape", past[0][0], start=1, end=2))
-    stop = g.op("Add", first, g.op("Size", tokens))
-    zero, one = (g.constant(np.array(value, np.int64)) for value in (0, 1))
-    positions = g.op("Range", first, stop, one)
-    is_later = g.op("Greater", g.op("Range", zero, stop, one), g.op("Unsqueeze", positions, g.integers(1)))
-    causal_mask = g.op("Where", is_later, _scalar(_MASKED), _scalar(0))
+    positions, mask = g.input("positions", np.int64, ["tokens"]), g.input("mask", np.float32, ["tokens", "seen"])
+    self_heads = checkpoint.pruning.decoder_heads(shape.heads)
+    past = [stack.stored(f"past{index}", heads=self_heads) for index in range(shape.decoder_layers)]
     embeddings = linears.shared_table(g, "model.decoder.embed_tokens", checkpoint["model.decoder.embed_tokens.weight"])
     table = checkpoint["model.decoder.embed_positions.weight"].astype(linears.table_type)
     x = g.op("Add", embeddings.rows(tokens), g.cast(g.op("Gather", table, positions), np.float32))
@@ -202,7 +196,7 @@ def build_decoder(
         keys, values = (g.op("Concat", *pair, axis=1) for pair in zip(past[index], new, strict=True))
         g.output(f"next{index}_keys", keys, np.float32)
         g.output(f"next{index}_values", values, np.float32)
-        x, _ = stack.attend(x, f"{layer}.self_attn", query, keys, values, causal_mask)
+        x, _ = stack.attend(x, f"{layer}.self_attn", query, keys, values, mask)
         (query,) = stack.heads(
             stack.norm_linear(x, f"{layer}.encoder_attn_layer_norm", f"{layer}.encoder_attn.q_proj"), 1
         )
@@ -214,7 +208,17 @@ def build_decoder(
         x = stack.feed_forward(x, layer)
     g.output("attention", g.op("ReduceMean", g.op("Concat", *aligned, axis=0), axes=[0], keepdims=0), np.float32)
     bias = np.zeros(checkpoint.config["vocab_size"], np.float32)
-    bias[suppressed] = _MASKED
+    bias[suppressed] = MASKED
     x = stack.norm(g.op("Gather", x, scored), "model.decoder.layer_norm", "model.decoder.embed_tokens")
-    g.output("log_probabilities", g.op("LogSoftmax", embeddings.project(x, bias)), np.float32)
+    if kept := checkpoint.pruning.tokens:
+        columns = np.full(len(bias), len(kept))  # every pruned token reads one added column
+        columns[kept] = np.arange(len(kept))
+        table = linears.shared_table(
+            g, "model.decoder.embed_tokens", checkpoint["model.decoder.embed_tokens.weight"][kept]
+        )
+        scores = g.op("Pad", g.op("LogSoftmax", table.project(x, bias[kept])), g.integers(0, 0, 0, 1), _scalar(MASKED))
+        scores = g.op("Gather", scores, columns, axis=1)
+    else:
+        scores = g.op("LogSoftmax", embeddings.project(x, bias))
+    g.output("log_probabilities", scores, np.float32)
     g.save()

@@ -3,23 +3,33 @@
 import json
 import sys
 
+from edge_runtime import extras
 from edge_runtime.errors import InterpreterError, ModelRefusedError
-from edge_runtime.toolchain.build import Job, build
+from edge_runtime.store.catalogue import Entry
+from edge_runtime.toolchain.build import build
+from edge_runtime.toolchain.job import Job
 
 
-def _tell(kind: str, text: str) -> None:
+def _tell(text: str, kind: str = "step") -> None:
     sys.stdout.buffer.write(f"\n{kind}\t{' '.join(text.split())}\n".encode())
     sys.stdout.flush()
 
 
 def main() -> int:
-    job = Job(**json.load(sys.stdin))
+    fields = json.load(sys.stdin)
+    job = Job(**fields | {"entry": Entry(**fields["entry"])})
     try:
-        build(job, lambda step: _tell("step", step))
+        if job.distillation:
+            extras.require("toolchain")
+            from edge_runtime.toolchain.distill.student import distil
+
+            distil(job, _tell).seal()
+        else:
+            build(job, _tell).seal()
     except InterpreterError as error:
-        _tell("refused" if isinstance(error, ModelRefusedError) else "error", f"{job.name}: {error}")
+        _tell(f"{job.entry.name}: {error}", "refused" if isinstance(error, ModelRefusedError) else "error")
     except OSError as error:
-        _tell("error", f"cannot convert {job.name}: {error.strerror or error}")
+        _tell(f"cannot convert {job.entry.name}: {error.strerror or error}", "error")
     else:
         return 0
     return 1

@@ -31,7 +31,12 @@ class Seq2Seq:
         self._pairs: dict[str, str] = details.get("pairs", {})
         self._language_tokens: dict[str, str] = details.get("language_tokens", {})
         try:
-            self._model = ctranslate2.Translator(str(artifact.folder), compute.device, intra_threads=compute.threads)
+            self._model = ctranslate2.Translator(
+                str(artifact.folder),
+                compute.device,
+                compute_type="default" if compute.device == "cpu" else "auto",
+                intra_threads=compute.threads,
+            )
             self._pieces = sentencepiece.SentencePieceProcessor(model_file=str(artifact.folder / SOURCE_PIECES))
         except (RuntimeError, OSError, ValueError) as error:
             raise ModelError(f"cannot load {artifact.folder}: {error}") from error

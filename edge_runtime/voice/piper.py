@@ -29,14 +29,19 @@ class PiperVoice:
         self.sample_rate: int = self._config["audio"]["sample_rate"]
         self.lang = voice_language(self._config)
         self._phoneme_type = self._config.get("phoneme_type", "espeak").removeprefix("PhonemeType.").lower()
-        if self._phoneme_type not in ("espeak", "text"):
+        if self._phoneme_type not in ("espeak", "text", "pinyin"):
             raise ModelError(f"voices with {self._phoneme_type} phonemes are not supported")
         clusters = sorted(map("".join, self._config.get("vowel_clusters") or ()), key=len, reverse=True)
         self._symbol = re.compile("|".join([*map(re.escape, clusters), "."]))
 
     def phoneme_ids(self, text: str) -> list[int]:
         ids: Mapping[str, list[int]] = self._config["phoneme_id_map"]
-        phonemes = text if self._phoneme_type == "text" else self._phonemes(text)
+        if self._phoneme_type == "pinyin":
+            from edge_runtime.voice.pinyin import pinyin_groups
+
+            symbols = [symbol for group in pinyin_groups(text) for symbol in (*group, "_")]
+            return [number for symbol in ("^", *symbols, "$") for number in ids.get(symbol, ())]
+        phonemes = text.casefold() if self._phoneme_type == "text" else self._phonemes(text)
         symbols = [symbol for symbol in self._symbol.findall(unicodedata.normalize("NFD", phonemes)) if symbol in ids]
         return [number for symbol in ("^", *symbols) for number in ids[symbol] + ids["_"]] + ids["$"]
 
@@ -69,6 +74,12 @@ class PiperVoice:
             samples = _run_stretch(self._vocoder, flowed, dict(rest), slice(start, stop), self._vocoder_context)
             yield samples.ravel()
             start, size = stop, min(3 * size, _MAX_CHUNK_FRAMES)
+
+    def vocoder_inputs(self, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+        from_prior = self._draw_latent(inputs, 1.0)
+        _, *others = (tensor.name for tensor in self._vocoder.get_inputs())
+        flowed = self._flow.run(None, {tensor.name: from_prior[tensor.name] for tensor in self._flow.get_inputs()})[0]
+        return [flowed, *(from_prior[name] for name in others)]
 
     def _phonemes(self, text: str) -> str:
         """espeak-ng drops the punctuation that tells the voice where to pause, so it gets a clause at a time."""

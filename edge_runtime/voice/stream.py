@@ -26,16 +26,6 @@ class Voice(Protocol):
     def speak(self, text: str, rate: float = 1.0) -> Iterator[Samples]: ...
 
 
-def _speak_phrase(voice: Voice, text: str, rate: float, *, final: bool) -> Iterator[tuple[Samples, bool]]:
-    """The audio in pieces, each with whether it is the last. A voice's own silences give way to one measured pause."""
-    for part in filter(has_words, split_long(text, _MAX_PHRASE_CHARACTERS)):
-        for samples in _without_outer_silence(voice.speak(part, rate), round(_FADE_S * voice.sample_rate)):
-            yield samples, False
-    ends_clause = any(match.end() == len(text) for match in CLAUSE_END.finditer(text))
-    pause_s = _SENTENCE_PAUSE_S if final else _CLAUSE_PAUSE_S if ends_clause else _WORD_PAUSE_S
-    yield np.zeros(round(pause_s / rate * voice.sample_rate), np.float32), True
-
-
 def speak_text(voice: Voice, lang: str, lines: Iterable[str]) -> Iterator[Speech]:
     """Finished text, sentence after sentence at the voice's own rate."""
     pacer = Pacer()
@@ -45,12 +35,24 @@ def speak_text(voice: Voice, lang: str, lines: Iterable[str]) -> Iterator[Speech
 
 
 def _speech(voice: Voice, lang: str, phrase: Phrase, rate: float, pacer: Pacer, now_s: Clock) -> Iterator[Speech]:
-    text = phrase.text
-    for samples, last in _speak_phrase(voice, text, rate, final=phrase.final):
+    """A voice's own silences give way to one measured pause, which is left out if the listener has had it already."""
+    text, fade_samples = phrase.text, round(_FADE_S * voice.sample_rate)
+
+    def event(samples: Samples, *, final: bool = False) -> Speech:
         duration_s = len(samples) / voice.sample_rate
-        start_s, final = pacer.schedule(now_s(), duration_s), last and phrase.final
-        yield Speech(lang, text, duration_s, rate, start_s, phrase.sentence, final, voice.sample_rate, samples)
-        text = ""
+        start_s = pacer.schedule(now_s(), duration_s)
+        return Speech(lang, text, duration_s, rate, start_s, phrase.sentence, final, voice.sample_rate, samples)
+
+    for part in filter(has_words, split_long(text, _MAX_PHRASE_CHARACTERS)):
+        if CLAUSE_END.match(part):
+            pacer.pause_s = max(pacer.pause_s, _CLAUSE_PAUSE_S)
+        for samples in _without_outer_silence(voice.speak(part, rate), fade_samples):
+            yield event(np.pad(samples, (round(pacer.take_pause_s(now_s()) * voice.sample_rate), 0)))
+            text = ""
+    ends_clause = any(match.end() == len(phrase.text) for match in CLAUSE_END.finditer(phrase.text))
+    pacer.pause_s = (_SENTENCE_PAUSE_S if phrase.final else _CLAUSE_PAUSE_S if ends_clause else _WORD_PAUSE_S) / rate
+    if text or phrase.final:
+        yield event(np.zeros(fade_samples, np.float32), final=phrase.final)
 
 
 def _without_outer_silence(pieces: Iterable[Samples], fade_samples: int) -> Iterator[Samples]:

@@ -1,0 +1,16 @@
+"""Optional parts of the install."""
+
+from importlib.util import find_spec
+
+from edge_runtime.errors import ModelError
+
+_MODULES = {"llm": ("llama_cpp", "gguf"), "toolchain": ("torch", "transformers", "optimum")}
+
+
+def has(extra: str) -> bool:
+    return all(map(find_spec, _MODULES[extra]))
+
+
+def require(extra: str) -> None:
+    if not has(extra):
+        raise ModelError(f"it needs the {extra} extra (`scripts/setup {extra}`, or install edge-interpreter[{extra}])")

@@ -1,0 +1,62 @@
+"""Any other encoder-decoder translator, exported to ONNX and run by optimum."""
+
+import threading
+from collections.abc import Sequence
+from itertools import pairwise
+from os.path import commonprefix
+from typing import Any
+
+from edge_runtime.extras import require
+from edge_runtime.languages import spoken
+from edge_runtime.sessions import Compute, session_options
+from edge_runtime.store.artifact import Artifact
+from edge_runtime.store.catalogue import pair_prefix
+from edge_runtime.text.hypothesis import Unit
+from edge_runtime.text.units import count_words, separator
+from edge_runtime.translator.engine import Request, evenly_aligned
+
+
+class Exported:
+    def __init__(self, artifact: Artifact, compute: Compute) -> None:
+        require("toolchain")
+        from optimum.onnxruntime import ORTModelForSeq2SeqLM
+        from transformers import AutoTokenizer
+
+        self._pairs: dict[str, str] = artifact.manifest.details.get("pairs", {})
+        self._language_tokens: dict[str, str] = artifact.manifest.details.get("language_tokens", {})
+        self._model = ORTModelForSeq2SeqLM.from_pretrained(artifact.folder, session_options=session_options(compute))
+        self._tokenizer: Any = AutoTokenizer.from_pretrained(artifact.folder, split_special_tokens=True)
+        self._lock = threading.Lock()  # the tokenizer holds the source language
+
+    def serves(self, source: str, target: str) -> bool:
+        if self._language_tokens:
+            return {spoken(source), spoken(target)} <= set(self._language_tokens)
+        return not self._pairs or pair_prefix(self._pairs, source, target) is not None
+
+    def translate(
+        self, requests: Sequence[Request], source: str, target: str, *, aligned: bool = False
+    ) -> list[list[Unit[str]]]:
+        with self._lock:
+            return [self._translate(request, source, target) for request in requests]
+
+    def _translate(self, request: Request, source: str, target: str) -> list[Unit[str]]:
+        import torch
+
+        tokenizer, lead = self._tokenizer, [self._model.config.decoder_start_token_id]
+        if self._language_tokens:
+            tokenizer.src_lang = self._language_tokens[spoken(source)]
+            lead.append(tokenizer.convert_tokens_to_ids(self._language_tokens[spoken(target)]))
+        inputs = tokenizer((pair_prefix(self._pairs, source, target) or "") + request.text, return_tensors="pt")
+        output = self._model.generate(
+            **inputs,
+            decoder_input_ids=torch.tensor([lead + [int(token) for token in request.prefix]]),
+            max_new_tokens=3 * inputs["input_ids"].shape[1] + 10,
+            num_beams=1,
+            do_sample=False,
+        )[0].tolist()
+        tokens = [token for token in output[len(lead) :] if token != tokenizer.eos_token_id]
+        texts = [tokenizer.decode(tokens[:count], skip_special_tokens=True) for count in range(len(tokens) + 1)]
+        whole = separator(".", texts[-1]) + texts[-1]
+        ends = [0, *(len(commonprefix([text, texts[-1]])) + len(whole) - len(texts[-1]) for text in texts[1:])]
+        pieces = [whole[start:stop] for start, stop in pairwise(ends)]
+        return evenly_aligned(list(map(str, tokens)), pieces, len(request.prefix), count_words(request.text))
