@@ -17,7 +17,7 @@ Direction = Literal["input", "output"]
 _NOUNS = {"input": "microphone", "output": "speaker"}
 _BLOCK_S = 0.02
 _MICROPHONE_BACKLOG_S = 60
-_SPEAKER_BACKLOG_S = 20
+_SPEAKER_BACKLOG_S = 5
 _STALL_S = 5  # PortAudio has no event for an unplugged device: its callbacks just stop
 
 

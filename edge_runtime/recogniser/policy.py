@@ -22,6 +22,7 @@ class Policy:
     sure_hold_s: float  # how far behind the audio's edge a word must lie, if the model is sure of it
     unsure_hold_s: float  # and if it is a guess
     stop_s: float  # a pause this long ends the sentence, if the model put a full stop there
+    stop_probability: float  # and gave it at least this
     stall_s: float  # this much speech after the last word means that the model has stopped listening
     clause_cut_s: float  # a longer window is cut at a clause end
     word_cut_s: float  # and this one, at any word
@@ -32,8 +33,8 @@ class Policy:
         return self.unsure_hold_s - (self.unsure_hold_s - self.sure_hold_s) * probability
 
 
-_TRANSCRIBING = Policy(0.25, 0.35, 2.0, 0.8, 1.6, 8, 12, 3, monotonic=True)
-_TRANSLATING = Policy(0.35, 0.4, 1.5, 0.4, 1.5, 11, 18, 2, monotonic=False)
+_TRANSCRIBING = Policy(0.25, 0.35, 2.0, 0.7, 0.6, 1.6, 8, 12, 3, monotonic=True)
+_TRANSLATING = Policy(0.35, 0.4, 1.5, 0.4, 0.0, 1.5, 11, 18, 2, monotonic=False)
 # By whether Whisper translates, and by latency. A file has no latency.
 POLICIES = {
     (False, "fast"): replace(_TRANSCRIBING, step_s=0.16, sure_hold_s=0.2, unsure_hold_s=0.8, stop_s=0.6),

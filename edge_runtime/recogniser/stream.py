@@ -53,10 +53,10 @@ class RecognitionStream:
             yield self._start_afresh(window.break_after_s(lead.heard_s()), close=lead.pending_ends_sentence())
             if (stopped or ended) and window.voiced_s():
                 yield from self._step(stopped=stopped, ended=ended)
-        elif stopped and not ended and lead.policy.monotonic and lead.pending_ends_sentence():
+        elif stopped and not ended and lead.policy.monotonic and lead.is_sure_of_sentence_end():
             self._settled = True  # the audio stays: a voice that Whisper has heard already is understood better
             yield [event for track in self._tracks for event in track.close_sentence(window)]
-        elif ended or (stopped and lead.pending_ends_sentence()):
+        elif ended or (stopped and lead.is_sure_of_sentence_end()):
             yield self._start_afresh(window.length_s, close=True)
         else:
             yield [e for t in self._tracks for e in t.commit_what_is_safe(window, agree=self._live and not is_full)]

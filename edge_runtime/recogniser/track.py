@@ -48,6 +48,11 @@ class Track:
     def pending_ends_sentence(self) -> bool:
         return ends_sentence(self._sentence_text + text_of(self._pending), "", self.lang)
 
+    def is_sure_of_sentence_end(self) -> bool:
+        """Whisper ends any fragment with a full stop, but is surer of one where the voice has fallen."""
+        is_sure = not self._pending or self._pending[-1].probability >= self.policy.stop_probability
+        return is_sure and self.pending_ends_sentence()
+
     def count_before(self, time_s: float) -> int:
         units = self.committed + self._pending
         return next((index for index, unit in enumerate(units) if unit.is_word and unit.start >= time_s), len(units))

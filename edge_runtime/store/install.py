@@ -110,7 +110,7 @@ class Store:
     def _build(self, entry: Entry, precision: str, scratch: Path, destination: Path, **options: Any) -> Artifact:
         source, revision = self._fetch(entry, scratch)
         job = {"entry": asdict(entry), "revision": revision, "precision": precision, "source": str(source)}
-        self._convert(entry.name, job | {"scratch": str(scratch)} | options)
+        self._convert(Path(entry.path).name or entry.name, job | {"scratch": str(scratch)} | options)
         return move_into_place(scratch / "artifact", destination)
 
     def _fetch(self, entry: Entry, scratch: Path) -> tuple[Path, str]:

@@ -213,10 +213,10 @@ def build_decoder(
     if kept := checkpoint.pruning.tokens:
         columns = np.full(len(bias), len(kept))  # every pruned token reads one added column
         columns[kept] = np.arange(len(kept))
-        table = linears.shared_table(
+        output_layer = linears.shared_table(
             g, "model.decoder.embed_tokens", checkpoint["model.decoder.embed_tokens.weight"][kept]
         )
-        scores = g.op("Pad", g.op("LogSoftmax", table.project(x, bias[kept])), g.integers(0, 0, 0, 1), _scalar(MASKED))
+        scores = g.op("Pad", g.op("LogSoftmax", output_layer.project(x, bias[kept])), g.integers(0, 0, 0, 1), _scalar(MASKED))
         scores = g.op("Gather", scores, columns, axis=1)
     else:
         scores = g.op("LogSoftmax", embeddings.project(x, bias))

@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from itertools import pairwise
-from os.path import commonprefix
+from itertools import pairwise, takewhile
 from typing import Any
 
 from edge_runtime.extras import require
@@ -14,6 +13,11 @@ from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit
 from edge_runtime.text.units import count_words, separator
 from edge_runtime.translator.engine import Request, evenly_aligned
+
+
+def _shared_length(start: str, whole: str) -> int:
+    """The text of some of the tokens can end in half a character, which the next token completes."""
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(start, whole, strict=False))))
 
 
 class Exported:
@@ -57,6 +61,6 @@ class Exported:
         tokens = [token for token in output[len(lead) :] if token != tokenizer.eos_token_id]
         texts = [tokenizer.decode(tokens[:count], skip_special_tokens=True) for count in range(len(tokens) + 1)]
         whole = separator(".", texts[-1]) + texts[-1]
-        ends = [0, *(len(commonprefix([text, texts[-1]])) + len(whole) - len(texts[-1]) for text in texts[1:])]
+        ends = [0, *(_shared_length(text, texts[-1]) + len(whole) - len(texts[-1]) for text in texts[1:])]
         pieces = [whole[start:stop] for start, stop in pairwise(ends)]
         return evenly_aligned(list(map(str, tokens)), pieces, len(request.prefix), count_words(request.text))

@@ -27,7 +27,7 @@ def open_llama(path: Any, compute: Compute, **options: Any) -> Any:
     require("llm")
     from llama_cpp import Llama
 
-    threads = {"n_threads": compute.threads, "n_threads_batch": compute.threads}
+    threads: dict[str, Any] = {"n_threads": compute.threads, "n_threads_batch": compute.threads}
     try:
         return Llama(str(path), n_gpu_layers=-(compute.device != "cpu"), verbose=False, **threads, **options)
     except ValueError as error:

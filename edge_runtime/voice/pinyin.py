@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from string import ascii_uppercase
+from typing import Any
 
 from pypinyin import Style, lazy_pinyin
 from unicode_rbnf import RbnfEngine
@@ -14,13 +16,9 @@ _PAUSES = "。？！.?!—…、，：；,:;"
 _NUMBER = re.compile(r"(\d{1,3}(?:,\d{3})+|\d+)(?:\.(\d+))?\s*([%％年]?)")
 _MAX_COUNTED_DIGITS = 10  # longer ones are codes or telephone numbers
 # The voices know no Latin sounds, so letters are said by their names as near as Mandarin comes.
-_LETTERS = dict(
-    zip(
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZ",
-        ["ei1", "bi4", "xi1", "di4", "yi4", "ai2 fu5", "ji4", "ei2 chi5", "ai4", "zhei4", "kei4", "ai2 le5", "ai2 mu5", "en1", "ou1", "pi4", "kou4", "a4 er5", "ai2 si5", "ti4", "you1", "wei1", "da2 bu5 liu5", "ai2 ke5 si5", "wai4", "zei4"],
-        strict=True,
-    )
-)
+_LETTER_NAMES = """ei1, bi4, xi1, di4, yi4, ai2 fu5, ji4, ei2 chi5, ai4, zhei4, kei4, ai2 le5, ai2 mu5, en1, ou1, pi4,
+kou4, a4 er5, ai2 si5, ti4, you1, wei1, da2 bu5 liu5, ai2 ke5 si5, wai4, zei4"""
+_LETTERS = dict(zip(ascii_uppercase, _LETTER_NAMES.split(","), strict=True))
 _numbers = RbnfEngine.for_language("zh")
 
 
@@ -36,8 +34,8 @@ def _number_in_words(match: re.Match[str]) -> str:
     return f"百分之{words}" if unit in ("%", "％") else words + unit
 
 
-def _as_syllables(other: str) -> list[str]:
-    """For each character that has no reading."""
+def _as_syllables(other: str) -> Any:
+    """A list, with an entry for each character that has no reading."""
     return [_LETTERS.get(character.upper(), character if character in _PAUSES else " ") for character in other]
 
 

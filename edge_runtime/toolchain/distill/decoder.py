@@ -1,4 +1,4 @@
-"""The decoder of a transformers model as a thing to prune and train. The encoder and the embeddings stay as they are."""
+"""The decoder of a transformers model as a thing to prune and train. The encoder and embeddings stay as they are."""
 
 import copy
 from collections.abc import Sequence

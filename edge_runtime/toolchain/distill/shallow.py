@@ -80,7 +80,7 @@ class ShallowStudent:
             answers = self._generate(self._teacher, memory, mask, sample=False)
             top = self._scores(self._teacher, answers, memory, mask).exp().topk(_TOP_TOKENS)
         lengths = [len(answer) - len(self._start) for answer in answers]
-        tops = (values.cpu().split(lengths) for values in (top.indices.int(), top.values.half()))
+        tops = (torch.split(values.cpu(), lengths) for values in (top.indices.int(), top.values.half()))
         for states, is_real, tokens, top_tokens, probabilities in zip(memory, mask, answers, *tops, strict=True):
             if tokens[-1] == self._model.config.eos_token_id:  # else the teacher looped
                 yield Example(
@@ -128,7 +128,7 @@ class ShallowStudent:
         columns = torch.full((self._model.config.vocab_size,), -1, device=DEVICE)
         columns[self._student.tokens] = torch.arange(len(self._student.tokens), device=DEVICE)
         wanted = columns[torch.cat([example["top_tokens"] for example in batch]).to(DEVICE)]
-        weights = torch.cat([example["top_probabilities"] for example in batch]).to(DEVICE).float() * (wanted >= 0)
+        weights = torch.cat([example["top_probabilities"].float() for example in batch]).to(DEVICE) * (wanted >= 0)
         return -(weights * scores.gather(1, wanted.clamp(min=0))).sum(dim=1).mean()
 
     def _reverse_divergence(self, memory: Tensor, mask: Tensor) -> Tensor:

@@ -29,15 +29,17 @@ class _Vocoder(nn.Module):
 
     def __init__(self, graph: onnx.GraphProto) -> None:
         super().__init__()
-        self._graph = graph
+        self._graph, self.output = graph, graph.output[0].name
         self._constants = {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer}
         self.axes: dict[str, list[int | None]] = {}  # by weight: the stage that each axis belongs to
         stages: dict[str, int] = {}
+        self.features: dict[str, int] = {}  # the inputs of convolutions, with their stage
         last = [node for node in graph.node if node.op_type in _CONVOLUTIONS][-1]
         for node in graph.node:
             into = next((stages[name] for name in node.input if name in stages), None)
             out = (into or 0) + (node.op_type == "ConvTranspose")
             if node.op_type in _CONVOLUTIONS:
+                self.features |= {} if into is None else {node.input[0]: into}
                 axes = [None if node is last else out, into]
                 self.axes |= dict(
                     zip(node.input[1:], (axes if node.op_type == "Conv" else axes[::-1], axes[:1]), strict=False)
@@ -54,18 +56,19 @@ class _Vocoder(nn.Module):
                 weight = weight.index_select(axis, torch.tensor(channels[stage])) if stage in channels else weight
             self.weights.append(nn.Parameter(weight.clone().to(DEVICE)))
 
-    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+    def forward(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+        """Every value in the graph."""
         values = self._constants | dict(zip(self.axes, self.weights, strict=True))
         values |= {tensor.name: value for tensor, value in zip(self._graph.input, inputs, strict=True)}
         for node in self._graph.node:
             attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
             values[node.output[0]] = _apply(node.op_type, [values[name] for name in node.input], attributes)
-        return values[self._graph.output[0].name].flatten(1)
+        return values
 
 
 def _apply(kind: str, inputs: list[Tensor], attributes: dict[str, Any]) -> Tensor:
     if kind in _CONVOLUTIONS:
-        convolve = functional.conv1d if kind == "Conv" else functional.conv_transpose1d
+        convolve: Any = functional.conv1d if kind == "Conv" else functional.conv_transpose1d
         geometry = {
             "stride": attributes["strides"],
             "padding": attributes["pads"][0],
@@ -105,9 +108,16 @@ class VocoderStudent:
             first = generator.randrange(latent.shape[-1] - _SEGMENT_FRAMES)
             segments.append([latent[..., first : first + _SEGMENT_FRAMES], *speaker])
         inputs = [torch.tensor(np.concatenate(column), device=DEVICE) for column in zip(*segments, strict=True)]
-        made, wanted = self._student(inputs), self._teacher(inputs)
+        ours, theirs = self._student(inputs), self._teacher(inputs)
+        made, wanted = (values[self._student.output].flatten(1) for values in (ours, theirs))
+        # The kept channels should also carry what they did in the teacher; this gives every layer a near target.
+        feature_errors = []
+        for name, stage in self._student.features.items():
+            target = theirs[name][:, self._student.channels.get(stage, slice(None))]
+            feature_errors.append(functional.mse_loss(ours[name], target) / (target.square().mean() + 1e-8))
         spectral = sum(functional.l1_loss(_log_spectrum(made, n), _log_spectrum(wanted, n)) for n in _FFT_SIZES)
-        return _WAVEFORM_WEIGHT * functional.l1_loss(made, wanted) + spectral / len(_FFT_SIZES)
+        waveform = _WAVEFORM_WEIGHT * functional.l1_loss(made, wanted)
+        return waveform + spectral / len(_FFT_SIZES) + sum(feature_errors)
 
     def prune(self, step: Step) -> None:
         """Keep the channels with the largest weights."""
