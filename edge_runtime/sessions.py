@@ -27,6 +27,7 @@ def session_options(compute: Compute, **config: str) -> Any:
     options.intra_op_num_threads = compute.threads
     options.log_severity_level = FATAL_ONLY
     options.enable_mem_pattern = False  # a pattern would be kept for every shape
+    options.enable_cpu_mem_arena = config.get("disable_prepacking") != "1"  # both trade memory for speed
     for key, value in {"force_spinning_stop": "1", **config}.items():
         options.add_session_config_entry(f"session.{key}", value)
     return options

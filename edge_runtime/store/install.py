@@ -20,6 +20,8 @@ from edge_runtime.store.artifact import MANIFEST, Artifact, NewerFormatError
 from edge_runtime.store.catalogue import Entry
 from edge_runtime.store.progress import OnProgress, Progress
 
+# glibc would hold on to 700 MB of freed activations while whisper-small converts. Training needs the speed more.
+_RETURN_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "2000000"}
 _RUN_WORKER = "from edge_runtime.toolchain.worker import main; sys.exit(main())"
 
 
@@ -131,7 +133,8 @@ class Store:
         command = [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}; " + _RUN_WORKER]
         failure, last_line = None, ""
         pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT) as worker:
+        environment = os.environ | ({} if job.get("distillation") else _RETURN_FREED_MEMORY)
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=environment) as worker:
             assert worker.stdin and worker.stdout
             try:
                 with worker.stdin:

@@ -16,6 +16,7 @@ from edge_runtime.toolchain.rounding import block_scales, pack_unsigned, round_w
 INPUT_TAP = ":input"
 _INT8_ARITHMETIC = 4  # MatMulNBits' accuracy level
 _ROWS_AT_ONCE = 4096
+_MAX_TAP_ROWS = 450  # 9 s; the taps of a full window would outweigh the encoder
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +82,7 @@ class Linears:
         rule = self.rule(site)
         if self.taps and site not in self._tapped:
             self._tapped.add(site)
-            g.output(site + INPUT_TAP, x, np.float32)
+            g.output(site + INPUT_TAP, g.op("Slice", x, g.integers(0), g.integers(_MAX_TAP_ROWS)), np.float32)
         if rule.format == "float":
             return g.op("Gemm", x, weight, bias, transB=1)
         if rule.format == "half":
@@ -93,7 +94,7 @@ class Linears:
             seen = (self.inputs.read(site) - centre) / divisor
             moments = seen.T @ seen / len(seen)
         block = math.gcd(rule.block, weight.shape[1]) if rule.format == "blocks" else weight.shape[1]
-        scales = block_scales(weight, rule.bits, block)
+        scales = block_scales(weight, rule.bits, block, moments)
         levels = round_weight(weight, scales, rule.bits, moments)
         if rule.format == "blocks":
             packed = g.constant(pack_unsigned(levels, rule.bits, block))

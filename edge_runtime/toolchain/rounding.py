@@ -4,19 +4,21 @@ import numpy as np
 
 from edge_runtime.toolchain.checkpoint import Floats
 
-_DAMPING = 0.05  # high, since calibration speech is little and unlike real speech
+_DAMPING = 0.7  # high, since calibration speech is little and unlike real speech
 _BATCH_COLUMNS = 128
-_CLIP_CANDIDATES = (1.0, 0.94, 0.88, 0.82)
+_CLIP_CANDIDATES = (1.1, 1.05, 1.0, 0.97, 0.94, 0.91, 0.88, 0.84, 0.8)
 
 
-def block_scales(weight: Floats, bits: int, block: int) -> Floats:
+def block_scales(weight: Floats, bits: int, block: int, input_moments: Floats | None = None) -> Floats:
     """One scale for each `block` inputs of each output. The largest weight takes the extra negative level."""
     blocks = weight.reshape(len(weight), -1, block)
     low, high = blocks.min(axis=2, keepdims=True), blocks.max(axis=2, keepdims=True)
     scales = np.where(-low > high, low, high) / np.float32(-(2 ** (bits - 1)))
     scales[scales == 0] = 1
     if bits <= 4:  # with so few levels, clipping the largest weight often costs less than it gains
-        errors = [((blocks - _nearest(blocks, scales * c, bits) * scales * c) ** 2).sum(2) for c in _CLIP_CANDIDATES]
+        energy = 1 if input_moments is None else np.sqrt(np.diag(input_moments)).reshape(-1, block)
+        rounded = (_nearest(blocks, scales * factor, bits) * scales * factor for factor in _CLIP_CANDIDATES)
+        errors = [((blocks - candidate) ** 2 * energy).sum(axis=2) for candidate in rounded]
         scales *= np.array(_CLIP_CANDIDATES, np.float32)[np.argmin(errors, axis=0)][..., None]
     halves = scales[..., 0].astype(np.float16).astype(np.float32)  # as they may be stored
     return np.asarray(np.where(halves == 0, 1, halves), np.float32)

@@ -101,6 +101,7 @@ def _calibrate(folder: Path, shape: Shape, clips: Sequence[Clip], linears: Linea
     silence = [exact_padding(taps[f"{layer}_keys"], taps[f"{layer}_values"]).astype(np.float16) for layer in layers]
     random, queries, log_totals = np.random.default_rng(0), defaultdict(list), defaultdict(list)
     for clip in clips:
+        del taps  # the last pass's, which are as large as the model
         samples = whisper.with_tail(clip.samples)
         positions = len(samples) // POSITION_SAMPLES
         taps = _run_named(model.encoder, whisper.encoder_feed(samples, [layer[:, positions:] for layer in silence]))

@@ -216,7 +216,9 @@ def build_decoder(
         output_layer = linears.shared_table(
             g, "model.decoder.embed_tokens", checkpoint["model.decoder.embed_tokens.weight"][kept]
         )
-        scores = g.op("Pad", g.op("LogSoftmax", output_layer.project(x, bias[kept])), g.integers(0, 0, 0, 1), _scalar(MASKED))
+        scores = g.op(
+            "Pad", g.op("LogSoftmax", output_layer.project(x, bias[kept])), g.integers(0, 0, 0, 1), _scalar(MASKED)
+        )
         scores = g.op("Gather", scores, columns, axis=1)
     else:
         scores = g.op("LogSoftmax", embeddings.project(x, bias))

@@ -46,7 +46,11 @@ def distil(job: Job, tell: Tell) -> Artifact:
     job = replace(job, recipe=None, audio=None, precision=recipe["precision"])
     teacher = build(replace(job, scratch=str(scratch / "teacher")), lambda _: None)
     held_out = min(_MAX_HELD_OUT, max(1, round(_HELD_OUT_SHARE * len(data))))
-    preparations: dict[str, Callable[..., _Prepared]] = {"seq2seq": _translator, "whisper": _recogniser, "piper": _voice}
+    preparations: dict[str, Callable[..., _Prepared]] = {
+        "seq2seq": _translator,
+        "whisper": _recogniser,
+        "piper": _voice,
+    }
     prepare = preparations[engine]
     job, student, measure = prepare(job, teacher, data[held_out:], data[:held_out], recipe["batch"], work, tell)
     follow_recipe(student, recipe["steps"], options["effort"], work, tell)
