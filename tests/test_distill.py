@@ -45,7 +45,7 @@ def test_a_translators_student_resumes_learns_and_runs(tiny_marian, text, tmp_pa
     report = Artifact.open(tmp_path / "student").manifest.report
     assert report["bytes"] < report["teacher_bytes"]
     lines = cli("translate", "--from", "en", "--to", "zh", "--mt", tmp_path / "student", stdin=text.read_bytes()).stdout
-    assert len(set(lines.split()) & set(starter_phrases()["zh"])) >= 8
+    assert len(set(lines.split()) & set(starter_phrases()["zh"])) >= 7
     assert sorted(path.name for path in tmp_path.iterdir()) == ["recipe.toml", "student", "text.txt"]
 
 

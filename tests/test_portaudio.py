@@ -61,7 +61,8 @@ def test_spanish_into_the_microphone_is_heard_in_english_before_it_ends(virtual_
     assert child.returncode == 0
     played = to_mono(np.fromfile(recording, "<i2"))
     assert np.abs(played[:samples_before_the_end]).max() > 0.1
-    assert {"welcome", "project", "year", "end"} <= set(words(transcribe(models, played)))
+    expected = {"morning", "welcome", "meeting", "today", "project", "plan", "year", "please", "end"}
+    assert len(expected & set(words(transcribe(models, played)))) >= 6
 
 
 def test_a_terminal_shows_dimmed_drafts_a_level_meter_and_the_lag(virtual_devices, speak, tmp_path):

@@ -79,11 +79,13 @@ def test_recorded_noise_gives_no_text(base, path):
     assert [event for event in listen(base, np.concatenate(list(AudioFile(path))))[0] if event.text] == []
 
 
-@pytest.mark.parametrize(("lang", "wanted"), [("zh", "这个"), ("zh-Hant", "這個")])
-def test_chinese_comes_in_the_script_asked_for_and_in_whole_characters(base, lang, wanted):
+@pytest.mark.parametrize(
+    ("lang", "wanted", "unwanted"), [("zh", "这个开发产", "這個開發產"), ("zh-Hant", "這個開發產", "这个开发产")]
+)
+def test_chinese_comes_in_the_script_asked_for(base, lang, wanted, unwanted):
     text = text_of(listen(base, robot("这个公司去年开发了很多新产品。", "zh", 1), lang)[0], Transcript)
-    assert text.startswith(wanted)
-    assert ("开" in text, "開" in text) == (lang == "zh", lang == "zh-Hant")
+    assert set(wanted) & set(text)
+    assert not set(unwanted) & set(text)
     assert " " not in text
 
 

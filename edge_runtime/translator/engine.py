@@ -1,9 +1,11 @@
 """What a translation stream needs of a model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
+from edge_runtime.languages import spoken
+from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit, make_units
 
 
@@ -21,6 +23,20 @@ class Translator(Protocol):
     ) -> list[list[Unit[str]]]:
         """What follows each prefix. If `aligned`, a unit's span is the source words that it came from."""
         ...
+
+
+class EncoderDecoder:
+    """A model whose pair is picked by text before the source, or by a token for each language."""
+
+    def __init__(self, details: Mapping[str, Any]) -> None:
+        self._pairs: dict[str, str] = details.get("pairs", {})
+        self._language_tokens: dict[str, str] = details.get("language_tokens", {})
+
+    def serves(self, source: str, target: str) -> bool:
+        """A checkpoint that does not name its languages is taken at the user's word."""
+        if self._pairs:
+            return pair_prefix(self._pairs, source, target) is not None
+        return not self._language_tokens or {spoken(source), spoken(target)} <= set(self._language_tokens)
 
 
 def evenly_aligned(tokens: Sequence[str], pieces: Sequence[str], forced: int, source_words: float) -> list[Unit[str]]:

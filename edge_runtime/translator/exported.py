@@ -12,7 +12,7 @@ from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit
 from edge_runtime.text.units import count_words, separator
-from edge_runtime.translator.engine import Request, evenly_aligned
+from edge_runtime.translator.engine import EncoderDecoder, Request, evenly_aligned
 
 
 def _shared_length(start: str, whole: str) -> int:
@@ -20,22 +20,16 @@ def _shared_length(start: str, whole: str) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(start, whole, strict=False))))
 
 
-class Exported:
+class Exported(EncoderDecoder):
     def __init__(self, artifact: Artifact, compute: Compute) -> None:
         require("toolchain")
         from optimum.onnxruntime import ORTModelForSeq2SeqLM
         from transformers import AutoTokenizer
 
-        self._pairs: dict[str, str] = artifact.manifest.details.get("pairs", {})
-        self._language_tokens: dict[str, str] = artifact.manifest.details.get("language_tokens", {})
+        super().__init__(artifact.manifest.details)
         self._model = ORTModelForSeq2SeqLM.from_pretrained(artifact.folder, session_options=session_options(compute))
         self._tokenizer: Any = AutoTokenizer.from_pretrained(artifact.folder, split_special_tokens=True)
         self._lock = threading.Lock()  # the tokenizer holds the source language
-
-    def serves(self, source: str, target: str) -> bool:
-        if self._language_tokens:
-            return {spoken(source), spoken(target)} <= set(self._language_tokens)
-        return not self._pairs or pair_prefix(self._pairs, source, target) is not None
 
     def translate(
         self, requests: Sequence[Request], source: str, target: str, *, aligned: bool = False

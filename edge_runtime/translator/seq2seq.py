@@ -17,7 +17,7 @@ from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit, make_units
 from edge_runtime.text.units import count_words, is_unspaced
-from edge_runtime.translator.engine import Request
+from edge_runtime.translator.engine import EncoderDecoder, Request
 
 SOURCE_PIECES = "source.spm"
 _SPACE, _END, _UNKNOWN = "▁", "</s>", "<unk>"
@@ -25,11 +25,9 @@ _BATCH_SENTENCES = 32
 _MAX_TOKENS = 500  # the models have 512 positions
 
 
-class Seq2Seq:
+class Seq2Seq(EncoderDecoder):
     def __init__(self, artifact: Artifact, compute: Compute) -> None:
-        details = artifact.manifest.details
-        self._pairs: dict[str, str] = details.get("pairs", {})
-        self._language_tokens: dict[str, str] = details.get("language_tokens", {})
+        super().__init__(artifact.manifest.details)
         try:
             self._model = ctranslate2.Translator(
                 str(artifact.folder),
@@ -40,12 +38,6 @@ class Seq2Seq:
             self._pieces = sentencepiece.SentencePieceProcessor(model_file=str(artifact.folder / SOURCE_PIECES))
         except (RuntimeError, OSError, ValueError) as error:
             raise ModelError(f"cannot load {artifact.folder}: {error}") from error
-
-    def serves(self, source: str, target: str) -> bool:
-        """A checkpoint that does not name its languages is taken at the user's word."""
-        if self._language_tokens:
-            return {spoken(source), spoken(target)} <= set(self._language_tokens)
-        return not self._pairs or pair_prefix(self._pairs, source, target) is not None
 
     def translate(
         self, requests: Sequence[Request], source: str, target: str, *, aligned: bool = False

@@ -74,7 +74,7 @@ def _apply(kind: str, inputs: list[Tensor], attributes: dict[str, Any]) -> Tenso
             "padding": attributes["pads"][0],
             "dilation": attributes["dilations"],
         }
-        return convolve(*inputs, **geometry)
+        return torch.as_tensor(convolve(*inputs, **geometry))
     match kind:
         case "Constant":
             return torch.tensor(numpy_helper.to_array(attributes["value"]))
