@@ -1,5 +1,10 @@
 """A simultaneous interpreter that runs on your own device."""
 
+import os
+
+# onnxruntime reports to its makers unless this is set before it starts.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 from edge_runtime.audio.devices import Microphone, Speaker
 from edge_runtime.audio.sources import AudioFile, RawAudio
 from edge_runtime.errors import (

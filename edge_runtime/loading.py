@@ -49,8 +49,6 @@ class Models:
         key = (entry.slug, precision_for(entry, profile), _wanted(entry.role, profile))
         with self._lock:
             if key not in self._loaded:
-                if entry.is_llm:
-                    require("llm")  # before a gigabyte is fetched
                 artifact = self.store.ensure(entry, key[1], ask_again=named)
                 if artifact.manifest.role != entry.role:
                     raise ModelError(f"{entry.name} is a {artifact.manifest.role}, not a {entry.role}")

@@ -100,11 +100,23 @@ def test_say_is_understood(models, tmp_path):
     assert error_rate(WEATHER, transcribe(models, tmp_path / "a.wav")) < 0.15
 
 
+def test_nothing_but_the_output_is_written_and_no_telemetry_starts(talk, engine, tmp_path, monkeypatch):
+    engine("whisper-base")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    monkeypatch.chdir(elsewhere)
+    for name in ("HOME", "XDG_CACHE_HOME", "TMPDIR"):
+        monkeypatch.setenv(name, str(elsewhere))
+    assert "newspaper" in cli("run", talk, *CAPTIONS).stdout
+    assert list(elsewhere.rglob("*")) == []
+
+
 def test_options_come_from_a_settings_file_and_the_command_line_wins(tmp_path):
     path = tmp_path / "settings.toml"
     path.write_text('\ufefffrom = "en"\nto = ["de", "fr"]\nno_speak = true\nlatency = "fast"\nlang = "de"\n', "utf-8")
     args = parse(["run", "--latency", "careful", "--settings", str(path)])
     assert (args.source, args.to, args.no_speak, args.latency) == ("en", ("de", "fr"), True, "careful")
+    assert parse(["models", "pull", "--settings", str(path)]).sources == ("en",)
     path.write_text('form = "en"')
     assert "unknown setting 'form'" in error_of("run", "--settings", path)
 

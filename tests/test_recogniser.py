@@ -4,6 +4,7 @@ from support import ROOT, TRAIN, WEATHER, error_rate, robot, silence, text_of, w
 
 from edge_runtime import AudioFile, Draft, Transcript, Translation
 from edge_runtime.audio.samples import MODEL_RATE
+from edge_runtime.chunker.policy import Chunk
 from edge_runtime.chunker.stream import ChunkerStream
 from edge_runtime.data import starter_phrases
 from edge_runtime.recogniser.stream import RecognitionStream
@@ -87,6 +88,13 @@ def test_chinese_comes_in_the_script_asked_for(base, lang, wanted, unwanted):
     assert set(wanted) & set(text)
     assert not set(unwanted) & set(text)
     assert " " not in text
+
+
+def test_endless_noise_that_passes_for_speech_never_overfills_the_window(base):
+    noise = np.random.default_rng(0).normal(0, 0.05, (1900, 512)).astype(np.float32)
+    chunks = [Chunk(frame, 512 * number, 0.0) for number, frame in enumerate(noise)]
+    stream = RecognitionStream(base, "en", ["en"], None)
+    assert len(words(text_of([event for events in stream.update(chunks) for event in events], Transcript))) < 10
 
 
 def test_a_character_split_across_tokens_is_decoded_whole(base):

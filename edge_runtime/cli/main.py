@@ -26,10 +26,13 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     parser = _Parser("edge-interpret", description="A simultaneous interpreter that runs on your own device.")
     parser.add_argument("--version", action="version", version=version("edge-interpreter"))
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    models_parser = subparsers.add_parser("models", help="list, fetch, remove and carry models")
+    groups = {"": subparsers, "models": models_parser.add_subparsers(metavar="ACTION", required=True)}
     commands: dict[str, argparse.ArgumentParser] = {}
 
     def add_command(name: str, summary: str) -> argparse.ArgumentParser:
-        commands[name] = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        group, _, leaf = name.rpartition(" ")
+        commands[name] = groups[group].add_parser(leaf, help=summary, description=summary, allow_abbrev=False)
         commands[name].add_argument("--settings", type=Path, metavar="FILE", help="read options from a TOML file")
         return commands[name]
 
@@ -64,8 +67,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     early = _Parser("edge-interpret", add_help=False, allow_abbrev=False)
     early.add_argument("--settings", type=Path)
     path = early.parse_known_args(argv)[0].settings
-    if path and argv[0] in commands:  # the file's options go first, so that the command line wins
-        argv = [argv[0], *_options_in(path, commands, argv[0]), *argv[1:]]
+    words = 2 if argv[:1] == ["models"] else 1
+    if path and (command := " ".join(argv[:words])) in commands:  # the file goes first, so that the command line wins
+        argv = [*argv[:words], *_options_in(path, commands, command), *argv[words:]]
     return parser.parse_args(argv)
 
 

@@ -22,24 +22,20 @@ from edge_runtime.store.wheels import gather_wheels
 
 
 def register(add_command: options.AddCommand) -> None:
-    summary = "list, fetch, remove and carry models"
-    actions = add_command("models", summary).add_subparsers(metavar="ACTION", required=True)
-    listing = actions.add_parser("list", help="show the catalogue and what is installed")
+    listing = add_command("models list", "show the catalogue and what is installed")
     listing.add_argument("--lang", metavar="LANG", help="only the models for this language")
     listing.add_argument("--installed", action="store_true", help="only those that are installed")
     listing.set_defaults(handler=_list)
-    pull = actions.add_parser(
-        "pull", help="fetch and convert models now: those named, or all that --from and --to need"
-    )
+    pull = add_command("models pull", "fetch and convert models now: those named, or all that --from and --to need")
     pull.add_argument("names", nargs="*", metavar="MODEL")
     pull.add_argument("--precision", choices=PRECISIONS, help="of the models named (default: the profile's)")
     pull.set_defaults(handler=_pull)
-    remove = actions.add_parser("remove", help="delete installed models")
+    remove = add_command("models remove", "delete installed models")
     remove.add_argument(
         "names", nargs="+", metavar="MODEL", help="a name, or a name and precision such as t5-small-int8"
     )
     remove.set_defaults(handler=_remove)
-    export = actions.add_parser("export", help="write a bundle with all that a profile needs for some languages")
+    export = add_command("models export", "write a bundle with all that a profile needs for some languages")
     export.add_argument("bundle", type=Path, metavar="FILE.tar")
     export.add_argument("--wheels", metavar="TARGET", help="add the Python packages for, say, linux-aarch64-3.10")
     export.set_defaults(handler=_export)
@@ -48,7 +44,7 @@ def register(add_command: options.AddCommand) -> None:
         parser.add_argument("--to", type=options.listed, default=(), metavar="LANG[,LANG]")
         options.add_models(parser)
         options.add_loading(parser)
-    importing = actions.add_parser("import", help="install the models in a bundle")
+    importing = add_command("models import", "install the models in a bundle")
     importing.add_argument("bundle", type=Path, metavar="FILE.tar")
     importing.set_defaults(handler=_import)
 

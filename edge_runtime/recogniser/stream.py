@@ -14,7 +14,7 @@ from edge_runtime.recogniser.track import Track
 from edge_runtime.recogniser.whisper import Whisper
 from edge_runtime.recogniser.window import Window
 
-_MAX_WINDOW_S = 24
+_MAX_WINDOW_S, _KEPT_WHEN_FULL_S = 24, 2
 
 
 class RecognitionStream:
@@ -62,7 +62,7 @@ class RecognitionStream:
             yield [e for t in self._tracks for e in t.commit_what_is_safe(window, agree=self._live and not is_full)]
             yield self._trim()
             if is_full and window.length_s > _MAX_WINDOW_S * 3 / 4:
-                yield self._start_afresh(window.break_after_s(max(lead.heard_s(), window.length_s - 2)), close=False)
+                yield self._start_afresh(window.break_after_s(window.length_s - _KEPT_WHEN_FULL_S), close=False)
 
     def _trim(self) -> list[Event]:
         window, lead = self._window, self._lead

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from edge_runtime.data import user_home
 from edge_runtime.errors import ModelError, ModelRefusedError
+from edge_runtime.extras import require
 from edge_runtime.store.artifact import MANIFEST, Artifact, NewerFormatError
 from edge_runtime.store.catalogue import Entry
 from edge_runtime.store.progress import OnProgress, Progress
@@ -123,6 +124,8 @@ class Store:
             raise ModelError(f"{entry.name} is built in and has no files")
         if not self._download:
             raise ModelError(f"{entry.name} would have to be fetched, and downloads are off")
+        if entry.is_llm:
+            require("llm")  # before a gigabyte is fetched
         from edge_runtime.store.hub import Download
 
         download = Download(entry, scratch / "source", self._on_progress)
