@@ -20,10 +20,12 @@ from edge_runtime.events import Draft, Event, Notice, Ready, Speech, Transcript,
 from edge_runtime.interpreter import Interpreter
 from edge_runtime.loading import Models
 from edge_runtime.pipeline.drivers import Run, Stream
+from edge_runtime.settings import Cloud
 from edge_runtime.store.progress import Progress
 
 __all__ = [
     "AudioFile",
+    "Cloud",
     "DeviceError",
     "Draft",
     "Event",

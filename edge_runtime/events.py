@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Samples = NDArray[np.float32]
+Origin = Literal["local", "cache", "cloud"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,7 @@ class Transcript(Committed):
 @dataclass(frozen=True, slots=True)
 class Translation(Committed):
     type: ClassVar[str] = "translation"
-    origin: Literal["local", "cache", "cloud"] = "local"
+    origin: Origin = "local"
 
 
 @dataclass(frozen=True, slots=True)

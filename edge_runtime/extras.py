@@ -13,4 +13,6 @@ def has(extra: str) -> bool:
 
 def require(extra: str) -> None:
     if not has(extra):
-        raise ModelError(f"it needs the {extra} extra (`scripts/setup {extra}`, or install edge-interpreter[{extra}])")
+        raise ModelError(
+            f"this needs the {extra} extra (`scripts/setup {extra}`, or install edge-interpreter[{extra}])"
+        )

@@ -5,24 +5,39 @@ import math
 import os
 import threading
 import weakref
+from collections import deque
 from collections.abc import AsyncIterable, Callable, Iterable, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
+from edge_runtime.aids import Aids
 from edge_runtime.audio.samples import MODEL_RATE
 from edge_runtime.audio.sources import AudioFile, AudioSource
-from edge_runtime.errors import InputError, PipelineError
-from edge_runtime.events import Ready
+from edge_runtime.errors import InputError, PipelineError, SettingsError
+from edge_runtime.events import Notice, Ready
+from edge_runtime.languages import language_code
 from edge_runtime.loading import Models
 from edge_runtime.pipeline.drivers import Blocks, Run, Started, Stream
 from edge_runtime.pipeline.stages import Pipeline
 from edge_runtime.planning import Plan, Planner
 from edge_runtime.profiles import load_profile
-from edge_runtime.settings import Settings
+from edge_runtime.settings import Cloud, Settings
+from edge_runtime.text.sentences import split_sentences
+from edge_runtime.text.units import has_words
+from edge_runtime.translator.engine import Hop
+from edge_runtime.translator.lines import translate_by
+from edge_runtime.voice.aided import AidedVoice
+from edge_runtime.voice.stream import speak_phrase
 
 _EVENT_CAPACITY = 64
 Names = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
+OnNotice = Callable[[Notice], object]
+
+
+def _ignore(_notice: Notice) -> None:
+    pass
 
 
 def _names(value: Names) -> tuple[str, ...]:
@@ -48,15 +63,36 @@ class Interpreter:
         profile: str | None = None,
         speak: bool = True,
         source_text: bool = False,
+        glossary: Names = None,
+        phrasebook: Names = None,
+        encoding: str | None = None,
+        remember: bool = False,
+        cloud: str | Cloud | None = None,
         models: Models | None = None,
     ) -> None:
         asr = os.fspath(asr) if asr else None
         self.settings = Settings(
-            source, _names(target), asr, _names(mt), _names(voice), latency, profile, speak, source_text
+            source,
+            _names(target),
+            asr,
+            _names(mt),
+            _names(voice),
+            latency,
+            profile,
+            speak,
+            source_text,
+            _names(glossary),
+            _names(phrasebook),
+            encoding,
+            remember,
+            Cloud(cloud) if isinstance(cloud, str) else cloud,
         )
         self._profile = load_profile(profile)
-        self._models: Models | None = models or Models()
+        models = models or Models()
+        self._models: Models | None = models
+        self.aids = Aids(self.settings, models.store.folder.parent)
         self._plan: Plan | None = None
+        self._text_hops: list[Hop] | None = None
         self._pipelines: weakref.WeakSet[Pipeline] = weakref.WeakSet()
         self._lock = threading.RLock()
 
@@ -105,29 +141,79 @@ class Interpreter:
         # Each push takes the events away, so the bound on audio bounds them too; one of their own could deadlock.
         return Stream(self._start(sample_rate, live, math.inf, played_s))
 
+    def translate(self, lines: Sequence[str], target: str | None = None, *, on_notice: OnNotice = _ignore) -> list[str]:
+        """Finished text, line for line, into `target` or else the first. By itself it loads no speech model."""
+        if isinstance(lines, str):
+            raise InputError("translate takes a list of lines, not one string")
+        target = language_code(target) if target else next(iter(self.settings.targets), None)
+        if target not in self.settings.targets:
+            raise SettingsError(f"this interpreter translates into {', '.join(self.settings.targets) or 'nothing'}")
+        return translate_by(self._hops_for_text(on_notice), self.aids, lines, target, on_notice)
+
+    def warm(self, lines: Sequence[str], *, on_notice: OnNotice = _ignore) -> int:
+        """Translate and synthesise text ahead of time, and store it on disk. Returns the number of sentences."""
+        settings, models, hops = self.settings, self._open_models(), self._hops_for_text(on_notice)
+        sentences = [
+            sentence for line in lines for sentence in split_sentences(line, settings.source) if has_words(sentence)
+        ]
+        planner = Planner(models, self._profile.for_one_stage())
+        voices = planner.voices(settings.targets if settings.speak else (), settings.voices)
+        with closing(Aids(settings, models.store.folder.parent, warming=True)) as aids:
+            for target in settings.targets:
+                translations = translate_by(hops, aids, sentences, target, on_notice)
+                if target in voices:
+                    voice = AidedVoice(voices[target], planner.fingerprint(f"voice:{target}"), target, aids, live=False)
+                    for translation in translations:
+                        deque(speak_phrase(voice, target, translation), 0)
+        return len(sentences)
+
     def close(self) -> None:
         """Stop every run and stream, and let go of the models."""
         with self._lock:
-            self._models = self._plan = None
+            self._models = self._plan = self._text_hops = None
             pipelines = list(self._pipelines)
         for pipeline in pipelines:
             pipeline.close()
+        self.aids.close()
+
+    def _open_models(self) -> Models:
+        if self._models is None:
+            raise PipelineError("the interpreter is closed")
+        return self._models
 
     def _load(self) -> Plan:
         with self._lock:
-            if self._models is None:
-                raise PipelineError("the interpreter is closed")
+            models = self._open_models()
             if self._plan is None:
-                plan = Planner(self._models, self._profile).plan(self.settings)
+                plan = Planner(models, self._profile).plan(self.settings)
                 plan.warm_up()
+                self.aids.warm_up(plan.recogniser.vocabulary, [(hop.source, hop.target) for hop in plan.hops])
                 self._plan = plan
             return self._plan
+
+    def _hops_for_text(self, on_notice: OnNotice) -> list[Hop]:
+        with self._lock:
+            models = self._open_models()
+            if self._plan and not any(hop.is_direct for hop in self._plan.hops):
+                return self._plan.hops
+            if self._text_hops is None:
+                planner = Planner(models, self._profile.for_one_stage())
+                self._text_hops = planner.hops(self.settings, can_be_direct=False)
+                for notice in planner.notices():
+                    on_notice(notice)
+            return self._text_hops
 
     def _start(self, rate: int, live: bool, event_capacity: float, played_s: Callable[[], float] | None) -> Started:
         with self._lock:
             plan = self._load()
             pipeline = Pipeline(
-                plan, self.settings, sample_rate=rate, live=live, event_capacity=event_capacity, played_s=played_s
+                plan,
+                self.settings,
+                self.aids,
+                sample_rate=rate,
+                live=live,
+                event_capacity=event_capacity,
+                played_s=played_s,
             )
             self._pipelines.add(pipeline)
         return pipeline, [Ready(dict(plan.names)), *plan.notices]

@@ -19,9 +19,26 @@ yi Yiddish, yo Yoruba, yue Cantonese, zh Chinese, zh-Hant Traditional Chinese
 """
 NAMES: dict[str, str] = dict(entry.strip().split(" ", 1) for entry in _TABLE.split(","))
 
+_NOT_LATIN = """
+am ar as ba be bg bn bo el fa gu he hi hy ja ka kk km kn ko lo mk ml mn mr my ne pa ps ru sa sd si sr ta te tg th tt uk
+ur yi yue zh
+"""
+NOT_LATIN = frozenset(_NOT_LATIN.split())
+# As the headers of people's own tables have them.
+_OTHER_NAMES = """
+ar العربية 阿拉伯语, de deutsch allemand alemán 德语 德文 deu ger, en englisch anglais inglés
+inglese 英语 英文 英語 eng, es español espanol spanisch espagnol 西班牙语 spa, fr français francais
+französisch francés 法语 法文 fra fre, it italiano italienisch 意大利语 ita, ja 日本語 日语 日文 jpn, ko
+한국어 韩语 kor, nl nederlands nld, pl polski, pt português portugues 葡萄牙语, ro română, ru русский
+俄语 rus, tr türkçe, uk українська, zh 中文 汉语 简体中文 中国語 chinesisch zho, zh-Hant 繁體中文 繁体中文
+chinese-traditional
+"""
+
 _SPELLINGS = (
     {name.lower(): code for code, name in NAMES.items()}
     | {code.lower(): code for code in NAMES}
+    | {name: code for code, *names in map(str.split, _OTHER_NAMES.split(",")) for name in names}
+    | {"simplified chinese": "zh"}
     | {"zh-tw": "zh-Hant", "zh-hk": "zh-Hant", "mandarin": "zh", "cmn": "zh", "nb": "no", "jv": "jw", "fil": "tl"}
 )
 

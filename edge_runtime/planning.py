@@ -1,5 +1,6 @@
 """Picks a model for each stage: the one named, or else the best in the catalogue that can be had."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +11,9 @@ from edge_runtime.languages import ENGLISH, NAMES, spoken
 from edge_runtime.loading import Loaded, Models
 from edge_runtime.profiles import Profile
 from edge_runtime.recogniser.whisper import Whisper
-from edge_runtime.settings import DIRECT, Settings
+from edge_runtime.settings import CLOUD, DIRECT, Settings
 from edge_runtime.store.catalogue import ESPEAK, Entry, find_entry, pair_prefix, ranked
-from edge_runtime.translator.engine import Request, Translator
+from edge_runtime.translator.engine import Hop, Request
 from edge_runtime.voice.espeak import EspeakVoice
 from edge_runtime.voice.stream import Voice
 
@@ -20,18 +21,12 @@ _OPTIONS = {"asr": "--asr", "mt": "--mt", "voice": "--voice (or use --no-speak)"
 
 
 @dataclass(frozen=True, slots=True)
-class Hop:
-    source: str
-    target: str
-    translator: Translator | None  # None: the recogniser translates
-
-
-@dataclass(frozen=True, slots=True)
 class Plan:
     recogniser: Whisper
     hops: list[Hop]  # each after the one that feeds it
     voices: dict[str, Voice]
-    names: dict[str, str]
+    names: dict[str, str]  # these two are by stage
+    fingerprints: dict[str, str]
     notices: list[Notice]
 
     def warm_up(self) -> None:
@@ -65,13 +60,20 @@ class Planner:
         named = [find_entry(settings.asr, "recogniser")] if settings.asr else []
         voices = self.voices(settings.targets if settings.speak else (), settings.voices)
         can_be_direct = all(entry.translates for entry in named)
-        hops = self.hops(settings.source, settings.targets, settings.mt, can_be_direct=can_be_direct)
-        is_direct = any(hop.translator is None for hop in hops)
+        hops = self.hops(settings, can_be_direct=can_be_direct)
+        is_direct = any(hop.is_direct for hop in hops)
         candidates = [entry for entry in self.recognisers(settings.source) if entry.translates or not is_direct]
         recogniser: Whisper = self._first("asr", f"recogniser for {NAMES[settings.source]}", named, candidates)
         if not recogniser.knows(settings.source) or self.chosen["asr"].lang not in ("", settings.source):
             raise SettingsError(f"{self.chosen['asr'].name} does not know {NAMES[settings.source]}")
-        return Plan(recogniser, hops, voices, {key: entry.name for key, entry in self.chosen.items()}, self.notices())
+        names = {key: entry.name for key, entry in self.chosen.items()}
+        return Plan(recogniser, hops, voices, names, {key: self.fingerprint(key) for key in names}, self.notices())
+
+    def fingerprint(self, key: str) -> str:
+        """It changes with the weights, so that nothing cached outlives the model that made it."""
+        if key not in self.loaded:
+            return self.chosen[key].name
+        return hashlib.sha256(repr(self.loaded[key].artifact.manifest.sha256).encode()).hexdigest()[:16]
 
     def recognisers(self, lang: str) -> list[Entry]:
         """The profile's, then the smaller ones."""
@@ -81,30 +83,52 @@ class Planner:
             *(entry for entry in ranked("recogniser") if entry.memory_mb < first.memory_mb and not entry.lang),
         ]
 
-    def hops(self, source: str, targets: Sequence[str], names: Sequence[str], *, can_be_direct: bool) -> list[Hop]:
+    def hops(self, settings: Settings, *, can_be_direct: bool) -> list[Hop]:
         """A pair without English goes through English, unless one model can be had that does it alone."""
-        if DIRECT in names and not can_be_direct:
+        source, targets = settings.source, settings.targets
+        if DIRECT in settings.mt and not can_be_direct:
             raise SettingsError("`direct` translates speech, not text, and only with a recogniser that was taught to")
-        entries = [find_entry(name, "translator") for name in names]
+        entries = [find_entry(name, "translator") for name in settings.mt if name != CLOUD]
 
         def named_for(pair: tuple[str, str]) -> list[Entry]:
             return [entry for entry in entries if self._serves(entry, *pair)]
 
-        pairs: list[tuple[str, str]] = []
+        routes = {}
         for target in targets:
             whole = (source, target)
-            in_one = ENGLISH in whole or named_for(whole) or (not entries and self._has_llm_for(*whole))
-            pairs += [whole] if in_one else [(source, ENGLISH), (ENGLISH, target)]
+            in_one = ENGLISH in whole or named_for(whole) or (not settings.mt and self._has_llm_for(*whole))
+            routes[target] = [whole] if in_one else [(source, ENGLISH), (ENGLISH, target)]
         for entry in entries:
-            if not any(entry in named_for(pair) for pair in pairs):
+            if not any(entry in named_for(pair) for route in routes.values() for pair in route):
                 wanted = ", ".join(f"{source}>{target}" for target in targets) or "anything, as there is no target"
                 raise SettingsError(f"{entry.name} does not translate {wanted}")
-        hops = []
-        for start, end in dict.fromkeys(pairs):
-            candidates = [entry for entry in self._translators(start, end) if can_be_direct or entry.name != DIRECT]
-            what = f"translator from {NAMES[start]} into {NAMES[end]}"
-            hops.append(Hop(start, end, self._first(f"mt:{start}>{end}", what, named_for((start, end)), candidates)))
-        return hops
+        hops: dict[tuple[str, str], Hop] = {}
+        for target, route in routes.items():
+            is_named = any(map(named_for, route))
+            try:
+                if CLOUD in settings.mt and not is_named:
+                    raise ModelError("the cloud was named")
+                for pair in route:
+                    hops[pair] = hops.get(pair) or self._hop(pair, named_for(pair), settings, can_be_direct)
+            except ModelError as error:
+                if not settings.cloud or (is_named and len(route) == 1):
+                    raise
+                if CLOUD not in settings.mt:
+                    self._fallbacks.append(f"all that goes into {NAMES[target]} is sent to the cloud: {error}")
+                hops[source, target] = Hop(source, target, None, CLOUD)
+                self.chosen[f"mt:{source}>{target}"] = Entry(CLOUD, "translator")
+        read = {*targets, *(hop.source for hop in hops.values())}
+        return [hop for hop in hops.values() if hop.target in read]
+
+    def _hop(self, pair: tuple[str, str], named: Sequence[Entry], settings: Settings, can_be_direct: bool) -> Hop:
+        candidates = [entry for entry in self._translators(*pair) if can_be_direct or entry.name != DIRECT]
+        if settings.glossaries:
+            candidates.sort(key=lambda entry: entry.name == DIRECT)
+        key, what = f"mt:{'>'.join(pair)}", f"translator from {NAMES[pair[0]]} into {NAMES[pair[1]]}"
+        hop = Hop(*pair, self._first(key, what, named, candidates), self.fingerprint(key))
+        if hop.is_direct and settings.glossaries:
+            self._fallbacks.append("`direct` leans towards the glossary's terms, but cannot be made to use them")
+        return hop
 
     def _translators(self, source: str, target: str) -> list[Entry]:
         entries = (entry for entry in self._carried("translator") if self._use_llm or not entry.is_llm)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 import pytest
-from support import ROOT, MockHub
+from support import ROOT, MockCloud, MockHub
 
 from edge_runtime import Models
 from edge_runtime.audio.samples import MODEL_RATE, resample
@@ -39,6 +39,33 @@ def models(home):
 @pytest.fixture(scope="session")
 def engine(models):
     return lambda name, role=None: models.load(find_entry(name, role), load_profile("two-core")).engine
+
+
+@pytest.fixture(scope="session")
+def t5(engine):
+    return engine("t5-small")
+
+
+@pytest.fixture(scope="session")
+def smol(models):
+    """A real chat model, quantised by our toolchain. It is too small to translate: it shows the machinery."""
+    return models.store.ensure(find_entry("HuggingFaceTB/SmolLM2-135M-Instruct", "translator"), "int8")
+
+
+@pytest.fixture
+def own_home(home, t5, engine, tmp_path, monkeypatch):
+    """The same models, and a cache of its own."""
+    engine("whisper-base")
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/models").symlink_to(home / "models")
+    monkeypatch.setenv("EDGE_INTERPRET_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def cloud():
+    with MockCloud() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

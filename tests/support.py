@@ -1,19 +1,29 @@
 import hashlib
 import json
+import os
 import re
+import shutil
+import socket
+import struct
 import subprocess
 import sys
 import threading
-import wave
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote
 
 import jiwer
 import numpy as np
+import pytest
 
-from edge_runtime import Interpreter, Transcript
-from edge_runtime.audio.samples import MODEL_RATE, resample, to_int16
+from edge_runtime import Draft, Interpreter, Transcript
+from edge_runtime.aids import Aids
+from edge_runtime.audio.samples import MODEL_RATE, resample, wav_bytes
+from edge_runtime.settings import Settings
+from edge_runtime.translator.engine import Hop
+from edge_runtime.translator.resolver import Resolver
+from edge_runtime.translator.stream import TranslationStream
 from edge_runtime.voice.espeak import EspeakVoice
 
 ROOT = Path(__file__).parent.parent
@@ -77,9 +87,7 @@ def transcribe(models, audio):
 
 
 def write_wav(path, samples, rate=MODEL_RATE):
-    with wave.open(str(path), "wb") as file:
-        file.setparams((1, 2, rate, 0, "NONE", ""))
-        file.writeframes(to_int16(samples).tobytes())
+    path.write_bytes(wav_bytes(samples, rate))
     return path
 
 
@@ -118,3 +126,111 @@ class _HubHandler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class MockCloud(ThreadingHTTPServer):
+    """An OpenAI-compatible endpoint. `faults` are taken one a request, and the last stands for all that follow."""
+
+    daemon_threads = True
+
+    def __init__(self, reply=lambda text, facts: f"{facts['start']} Wolke {' '.join(reversed(text.split()))}".strip()):
+        super().__init__(("127.0.0.1", 0), _CloudHandler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.reply, self.requests, self.faults, self.closing = reply, [], [None], threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, *_):
+        pass  # the client hangs up on a late answer
+
+    def bodies(self, service):
+        return [body for path, _, body in self.requests if path.endswith(service)]
+
+
+class _CloudHandler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.answer(200, b'{"data": [{"id": "only-model"}]}')
+
+    def do_POST(self):
+        cloud, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        cloud.requests.append((self.path, dict(self.headers), body))
+        fault = cloud.faults.pop(0) if len(cloud.faults) > 1 else cloud.faults[0]
+        if fault == "hang":
+            cloud.closing.wait()
+        elif fault == "reset":
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+        elif isinstance(fault, int):
+            headers = {429: {"Retry-After": "3600"}, 307: {"Location": f"{cloud.url}/elsewhere"}}.get(fault, {})
+            self.answer(fault, f"bad key {self.headers['Authorization']}".encode(), **headers)
+        elif fault == "junk":
+            self.answer(200, b"<html>\xff\x00 gateway</html>")
+        elif self.path.endswith("transcriptions"):
+            self.answer(200, json.dumps({"text": cloud.reply("", {"start": ""})}).encode())
+        elif self.path.endswith("speech"):
+            self.answer(200, np.full(12000, 8192, "<i2").tobytes(), **{"Content-Length": "48000"} if fault else {})
+        else:
+            self.chat(json.loads(body)["messages"], fault)
+
+    def chat(self, messages, fault):
+        text = self.server.reply(messages[1]["content"], json.loads(messages[0]["content"].splitlines()[-1]))
+        chunks = [{"choices": [{"delta": {"content": piece}}]} for piece in (None, text[:9], text[9:])]
+        ends = {"cut": [], "drip": [], "error": [{"error": {"message": "overloaded"}}]}
+        chunks += ends.get(fault, [{"choices": [{"delta": {}, "finish_reason": "stop"}]}, {"choices": []}])
+        done = "" if fault in ("cut", "drip") else "data: [DONE]\n\n"
+        self.answer(200, ("".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + done).encode())
+        while fault == "drip" and not self.server.closing.wait(0.02):
+            self.wfile.write(b": alive\n\n")
+
+    def answer(self, status, body, **headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(is_done, patience_s=120):
+    until_s = time.monotonic() + patience_s
+    while not (result := is_done()):
+        assert time.monotonic() < until_s, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+def tool(name):
+    """A program that `scripts/setup dev` installs from conda-forge, where it can."""
+    found = shutil.which(name, path=os.pathsep.join([str(Path(sys.prefix, "tools/bin")), os.environ["PATH"]]))
+    return found or pytest.skip(f"{name} is not installed")
+
+
+def stream_words(translator, sentences, target="de", latency="balanced", **settings):
+    """Feed English to a translation stream a word at a time, with the next word as its draft."""
+    aids = Aids(Settings("en", (target,), **settings), None)
+    hop = Hop("en", target, translator, "" if translator else "cloud")
+    stream, events = TranslationStream(Resolver(hop, aids), latency), []
+    for number, sentence in enumerate(sentences):
+        pieces = re.findall(r" \S+", f" {sentence}")
+        for at, piece in enumerate(pieces):
+            texts = [Transcript("en", piece, at * 0.4, (at + 1) * 0.4, number, at == len(pieces) - 1)]
+            texts.append(Draft("en", "".join(pieces[at + 1 : at + 2])))
+            events += [event for batch in stream.update(texts) for event in batch]
+    return events
+
+
+def saved(path, content):
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return str(path)

@@ -27,7 +27,7 @@ def test_entries_name_known_languages_and_only_free_ones_are_defaults():
     for entry in catalogue().values():
         named = {entry.lang, *entry.languages, *(lang for pair in entry.pairs for lang in pair.split(">"))}
         assert named - {""} <= set(NAMES), entry.name
-        assert entry.restricted or not re.search(r"-NC|unknown|see ", entry.licence, re.IGNORECASE), entry.name
+        assert entry.only_if_named or not re.search(r"-NC|unknown|see ", entry.licence, re.IGNORECASE), entry.name
 
 
 @pytest.mark.parametrize(

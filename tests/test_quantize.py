@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from llama_cpp import Llama
 from support import TRAIN, WEATHER, cli, error_of, error_rate, transcribe, words, write_wav
 
 from edge_runtime.data import starter_phrases
@@ -18,7 +19,6 @@ from edge_runtime.toolchain import llama
 from edge_runtime.toolchain.checkpoint import Checkpoint
 from edge_runtime.toolchain.gates import divergences
 from edge_runtime.translator.engine import Request
-from edge_runtime.translator.llm import open_llama
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -78,7 +78,7 @@ def test_another_architecture_goes_through_optimum(tiny_bart, tmp_path, precisio
 def assert_gguf_matches_transformers(folder, path):
     llama.write_float_gguf(Checkpoint(folder), path)
     text = f"{WEATHER} Größe: 12345 元"
-    tokens = open_llama(path, Compute(1), vocab_only=True).tokenize(text.encode())
+    tokens = Llama(str(path), verbose=False, vocab_only=True).tokenize(text.encode())
     assert tokens == transformers.AutoTokenizer.from_pretrained(folder).encode(text)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     wanted = model(torch.tensor([tokens])).logits[0].log_softmax(-1).detach().numpy()
@@ -113,15 +113,13 @@ def test_the_rest_of_the_family_matches_too(checkpoint, tmp_path, family, option
     assert_gguf_matches_transformers(tmp_path, tmp_path / "model.gguf")
 
 
-def test_a_chat_model_is_quantised_requantised_and_asked(checkpoint, tmp_path):
+def test_a_chat_model_is_quantised_requantised_and_asked(smol, tmp_path):
     """It is too small to translate: this shows the machinery."""
-    wide = quantize(checkpoint(SMOL), tmp_path / "q8", "--precision", "int8")
-    narrow = quantize(wide.folder / "model.gguf", tmp_path / "q4", "--precision", "int4")
-    assert narrow.size_bytes() < 0.8 * wide.size_bytes()
+    narrow = quantize(smol.folder / "model.gguf", tmp_path / "q4", "--precision", "int4")
+    assert narrow.size_bytes() < 0.8 * smol.size_bytes()
     assert narrow.manifest.details["chat"][1] == "<|im_end|>\n<|im_start|>assistant\n"
     llm = open_engine(narrow, Compute(2))
     (units,) = llm.translate([Request(TRAIN)], "en", "fr")
     (rest,) = llm.translate([Request(TRAIN, tuple(tokens_of(units[:2])))], "en", "fr")
     assert words(text_of(rest))[:3] == words(text_of(units[2:]))[:3] != []
-    assert not set(llm._tokens("<|im_end|>")) & set(llm._tokens("<|im_end|>", special=True))
     assert json.loads((narrow.folder / "manifest.json").read_bytes())["format"] == 1

@@ -1,34 +1,17 @@
 import re
 
 import pytest
-from support import WEATHER, text_of, words
+from support import WEATHER, stream_words, text_of, words
 
-from edge_runtime import Draft, Transcript, Translation
+from edge_runtime import Translation
 from edge_runtime.data import starter_phrases
 from edge_runtime.translator.lines import translate_lines
-from edge_runtime.translator.stream import TranslationStream
-
-
-def stream_words(translator, sentences, target, latency="balanced"):
-    stream, events = TranslationStream(translator, "en", target, latency), []
-    for number, sentence in enumerate(sentences):
-        pieces = re.findall(r" \S+", f" {sentence}")
-        for at, piece in enumerate(pieces):
-            texts = [Transcript("en", piece, at, at + 1, number, at == len(pieces) - 1)]
-            texts.append(Draft("en", "".join(pieces[at + 1 : at + 2])))
-            events += [event for batch in stream.update(texts) for event in batch]
-    return events
-
-
-@pytest.fixture(scope="module")
-def t5(engine):
-    return engine("t5-small")
 
 
 def test_it_commits_in_mid_sentence_and_finishes_each_one(t5):
     events = stream_words(t5, [WEATHER, "Thank you."], "de")
     committed = [event for event in events if isinstance(event, Translation)]
-    assert committed[0].end < len(WEATHER.split()) * 0.6
+    assert committed[0].end < len(WEATHER.split()) * 0.6 * 0.4
     assert [event.sentence for event in committed if event.final] == [0, 1]
     assert {"wetter", "kalt", "zeitung"} <= set(words(text_of(events, Translation)))
     assert re.fullmatch(r"\w[^.]+\. \w[^.]+\.", text_of(events, Translation))
@@ -54,6 +37,11 @@ def test_lines_without_words_and_letters_that_the_model_lacks_survive(t5):
     empty, dashes, name = translate_lines(t5, ["", "---", "My friend lives in Łódź."], "en", "de")
     assert (empty, dashes) == ("", "---")
     assert "Łódź" in name
+
+
+def test_letters_that_t5_has_no_token_for_are_written(t5):
+    assert "Öffentlichkeit" in translate_lines(t5, ["The public was not informed."], "en", "de")[0]
+    assert "Änderung" in translate_lines(t5, ["The amendment was adopted with one change."], "en", "de")[0]
 
 
 def test_chinese_is_committed_without_spaces_in_either_script(engine, tiny_marian):

@@ -1,5 +1,8 @@
 """Samples as the pipeline wants them: mono float32 between -1 and 1."""
 
+import io
+import wave
+
 import numpy as np
 import soxr
 from numpy.typing import NDArray
@@ -40,6 +43,14 @@ def to_mono(block: object) -> Samples:
 
 def to_int16(samples: Samples) -> NDArray[np.int16]:
     return np.clip(samples * INT16_SCALE, -INT16_SCALE, INT16_SCALE - 1).astype(np.int16)
+
+
+def wav_bytes(samples: Samples, rate: int) -> bytes:
+    buffer = io.BytesIO()
+    with wave.open(buffer, "wb") as file:
+        file.setparams((1, 2, rate, 0, "NONE", ""))
+        file.writeframes(to_int16(samples).tobytes())
+    return buffer.getvalue()
 
 
 class Resampler:

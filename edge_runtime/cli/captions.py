@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from edge_runtime.audio.sources import AudioSource
-from edge_runtime.cli.terminal import complain, fit
+from edge_runtime.cli.terminal import fit, tell
 from edge_runtime.events import Committed, Draft, Event, Notice, Ready, Samples
 
 _DIM, _PLAIN = "\x1b[2m", "\x1b[0m"
@@ -54,7 +54,7 @@ class PlainLines:
 
     def show(self, event: Event) -> None:
         if isinstance(event, Notice):
-            complain(f"note: {event.message}")
+            tell(event)
         elif isinstance(event, Committed):
             self._sentences[event.lang] += event.text
             if event.final:

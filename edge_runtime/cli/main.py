@@ -9,12 +9,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
-from edge_runtime.cli import devices, doctor, models, run, text, toolchain
+from edge_runtime.cli import cache, devices, doctor, models, run, text, toolchain
 from edge_runtime.cli.terminal import complain
 from edge_runtime.data import read_toml
 from edge_runtime.errors import InterpreterError, SettingsError
 
 _USAGE_ERROR, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
+_GROUPS = {"models": "list, fetch, remove and carry models", "cache": "count, import, export, clear and warm phrases"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,8 +27,10 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     parser = _Parser("edge-interpret", description="A simultaneous interpreter that runs on your own device.")
     parser.add_argument("--version", action="version", version=version("edge-interpreter"))
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    models_parser = subparsers.add_parser("models", help="list, fetch, remove and carry models")
-    groups = {"": subparsers, "models": models_parser.add_subparsers(metavar="ACTION", required=True)}
+    groups = {"": subparsers} | {
+        name: subparsers.add_parser(name, help=summary).add_subparsers(metavar="ACTION", required=True)
+        for name, summary in _GROUPS.items()
+    }
     commands: dict[str, argparse.ArgumentParser] = {}
 
     def add_command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -36,7 +39,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         commands[name].add_argument("--settings", type=Path, metavar="FILE", help="read options from a TOML file")
         return commands[name]
 
-    for module in (run, text, devices, doctor, models, toolchain):
+    for module in (run, text, devices, doctor, models, cache, toolchain):
         module.register(add_command)
     return parser, commands
 
@@ -67,7 +70,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     early = _Parser("edge-interpret", add_help=False, allow_abbrev=False)
     early.add_argument("--settings", type=Path)
     path = early.parse_known_args(argv)[0].settings
-    words = 2 if argv[:1] == ["models"] else 1
+    words = 2 if argv and argv[0] in _GROUPS else 1
     if path and (command := " ".join(argv[:words])) in commands:  # the file goes first, so that the command line wins
         argv = [*argv[:words], *_options_in(path, commands, command), *argv[words:]]
     return parser.parse_args(argv)

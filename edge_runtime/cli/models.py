@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from edge_runtime.cli import options
-from edge_runtime.cli.terminal import complain, table
+from edge_runtime.cli.terminal import table, tell
 from edge_runtime.errors import ModelError, SettingsError
 from edge_runtime.languages import language_code, spoken
 from edge_runtime.loading import GPU_RECOGNISER_PRECISION, Models, precision_for
@@ -76,7 +76,7 @@ def _list(args: argparse.Namespace) -> None:
             continue
         memory, licence = (
             f"{entry.memory_mb} MB" if entry.memory_mb else "",
-            entry.licence + " (only if named)" * entry.restricted,
+            entry.licence + " (only if named)" * entry.only_if_named,
         )
         rows.append(
             [entry.name, entry.role, described, memory, licence, "built in" if entry.is_built_in else ", ".join(sizes)]
@@ -94,7 +94,7 @@ def _needed(args: argparse.Namespace, models: Models) -> Iterator[Artifact]:
         planner = Planner(models, profile.on_cpu())
         plan = planner.plan(Settings(source, targets, args.asr, args.mt, args.voice))
         for notice in plan.notices:
-            complain(f"note: {notice.message}")
+            tell(notice)
         yield from (loaded.artifact for loaded in planner.loaded.values())
         if profile.providers["recogniser"] == "cuda":
             yield models.store.ensure(planner.chosen["asr"], GPU_RECOGNISER_PRECISION)
@@ -131,12 +131,14 @@ def _pull(args: argparse.Namespace) -> None:
 
 def _remove(args: argparse.Namespace) -> None:
     store = Store()
-    matches = {name: [a for a in store.installed() if name in (a.manifest.name, a.folder.name)] for name in args.names}
-    if missing := [name for name, artifacts in matches.items() if not artifacts]:
+    names = {artifact.folder: artifact.manifest.name for artifact in store.installed()}
+    # A folder whose manifest cannot be read is known by its own name.
+    known_as = {folder: {folder.name, names.get(folder, folder.name.rpartition("-")[0])} for folder in store.folders()}
+    if missing := [name for name in args.names if not any(name in known for known in known_as.values())]:
         raise ModelError(f"{', '.join(missing)} is not installed; nothing was removed")
-    for artifact in {artifact.folder: artifact for artifacts in matches.values() for artifact in artifacts}.values():
-        store.remove(artifact)
-        print(f"removed {artifact.folder.name}")
+    for folder in (folder for folder, known in known_as.items() if known.intersection(args.names)):
+        store.remove(folder)
+        print(f"removed {folder.name}")
 
 
 def _export(args: argparse.Namespace) -> None:

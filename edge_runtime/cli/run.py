@@ -49,6 +49,7 @@ def register(add_command: options.AddCommand) -> None:
         parser.add_argument("--source-text", action="store_true", help="transcribe even when `direct` translates")
         parser.add_argument("--latency", choices=LATENCIES, default="balanced", help="trade lag against accuracy")
         options.add_models(parser)
+        options.add_aids(parser)
         options.add_speech_output(parser)
         options.add_loading(parser)
 
@@ -82,14 +83,12 @@ def _prepare(args: argparse.Namespace, models: Models) -> tuple[Interpreter, Out
     """Check every option before anything is fetched or overwritten."""
     if args.out and (args.no_speak or not args.to):
         raise SettingsError("--out has nothing to write " + ("with --no-speak" if args.to else "without --to"))
-    interpreter = Interpreter(
-        args.source,
+    interpreter = options.interpreter_from(
+        args,
         args.to,
         asr=args.asr,
-        mt=args.mt,
         voice=args.voice,
         latency=args.latency,
-        profile=args.profile,
         speak=not args.no_speak,
         source_text=args.source_text or _is_on_terminal(args),
         models=models,

@@ -5,6 +5,7 @@ import sys
 import time
 import unicodedata
 
+from edge_runtime.events import Notice
 from edge_runtime.store.progress import Progress
 
 CLEAR_LINE = "\r\x1b[K"
@@ -13,6 +14,10 @@ _REDRAW_S = 0.1
 
 def complain(message: str) -> None:
     print(f"{CLEAR_LINE if sys.stderr.isatty() else ''}{' '.join(message.split())}", file=sys.stderr)
+
+
+def tell(notice: Notice) -> None:
+    complain(f"note: {notice.message}")
 
 
 def fit(text: str, columns: int) -> str:

@@ -5,19 +5,17 @@ import io
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from edge_runtime.buffer import BufferClosedError, DoubleBuffer
 from edge_runtime.cli import options
 from edge_runtime.cli.outputs import Outputs
-from edge_runtime.cli.terminal import complain
-from edge_runtime.errors import InputError, SettingsError
+from edge_runtime.cli.terminal import tell
+from edge_runtime.errors import InputError, ModelError, SettingsError
 from edge_runtime.languages import language_code
 from edge_runtime.planning import Planner
 from edge_runtime.profiles import load_profile
-from edge_runtime.settings import Settings
 from edge_runtime.text.units import has_words
-from edge_runtime.translator.lines import translate_lines
 from edge_runtime.voice.stream import speak_text
 
 MAX_LINE_CHARACTERS = 100_000
@@ -29,6 +27,7 @@ def register(add_command: options.AddCommand) -> None:
     translate.add_argument("--from", dest="source", required=True, metavar="LANG")
     translate.add_argument("--to", required=True, metavar="LANG")
     options.add_mt(translate)
+    options.add_aids(translate)
     options.add_loading(translate)
     translate.set_defaults(handler=_translate)
     say = add_command("say", "speak text")
@@ -40,36 +39,31 @@ def register(add_command: options.AddCommand) -> None:
     say.set_defaults(handler=_say)
 
 
-def _planner(args: argparse.Namespace) -> Planner:
-    return Planner(options.models_from(args), load_profile(args.profile).for_one_stage())
-
-
-def _tell_notices(planner: Planner) -> None:
-    for notice in planner.notices():
-        complain(f"note: {notice.message}")
-
-
 def _translate(args: argparse.Namespace) -> None:
     if len(options.listed(args.to)) != 1:
         raise SettingsError("translate takes one language after --to")
-    settings, planner = Settings(args.source, (args.to,)), _planner(args)
-    hops = planner.hops(settings.source, settings.targets, args.mt, can_be_direct=False)
-    _tell_notices(planner)
-    for lines in _line_batches():
-        for hop in hops:
-            assert hop.translator
-            lines = translate_lines(hop.translator, lines, hop.source, hop.target)
-        print("\n".join(lines))
+    with closing(options.interpreter_from(args, [args.to])) as interpreter:
+        interpreter.translate([], on_notice=tell)  # loads the models while the first line is typed
+        for lines in _line_batches():
+            print("\n".join(interpreter.translate(lines, on_notice=tell)))
+        if count := interpreter.aids.reports.counts()["untranslated"]:
+            raise ModelError(
+                f"{count} sentence(s) were left untranslated: the cloud failed, and there is no local model"
+            )
 
 
 def _say(args: argparse.Namespace) -> None:
-    lang, planner = language_code(args.lang), _planner(args)
+    lang, planner = (
+        language_code(args.lang),
+        Planner(options.models_from(args), load_profile(args.profile).for_one_stage()),
+    )
     lines = (line for batch in _line_batches() for line in batch) if args.text == ["-"] else [" ".join(args.text)]
     if isinstance(lines, list) and not has_words(lines[0]):
         raise InputError("there are no words to say")
     outputs = Outputs(spoken=[lang], speech_path=args.out, device_name=args.output_device)
     voice = planner.voices([lang], args.voice)[lang]
-    _tell_notices(planner)
+    for notice in planner.notices():
+        tell(notice)
     with outputs:
         for speech in speak_text(voice, lang, lines):
             outputs.write(speech)

@@ -7,7 +7,7 @@ from pathlib import Path
 from edge_runtime import extras
 from edge_runtime.cli import options
 from edge_runtime.cli.terminal import table
-from edge_runtime.errors import ModelError, SettingsError
+from edge_runtime.errors import SettingsError
 from edge_runtime.languages import ENGLISH, language_code
 from edge_runtime.loading import precision_for
 from edge_runtime.profiles import PRECISIONS, load_profile
@@ -51,8 +51,7 @@ def _quantize(args: argparse.Namespace) -> None:
 def _distill(args: argparse.Namespace) -> None:
     if not 0 < args.effort <= 1000:
         raise SettingsError("--effort must be above 0, and at most 1000")
-    if not extras.has("toolchain"):
-        raise ModelError("distill needs the toolchain extra: run `scripts/setup toolchain`")
+    extras.require("toolchain")
     work = args.out.resolve().with_name(f".{args.out.resolve().name}.training")
     distillation = {
         "text": args.text and str(args.text),

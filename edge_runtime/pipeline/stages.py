@@ -11,15 +11,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from edge_runtime.aids import Aids
 from edge_runtime.audio.samples import MODEL_RATE, NO_SAMPLES, check_rate
 from edge_runtime.buffer import BufferClosedError, DoubleBuffer
 from edge_runtime.chunker.stream import ChunkerStream
+from edge_runtime.cloud.hearing import Hearing
 from edge_runtime.errors import InterpreterError, PipelineError
 from edge_runtime.events import Committed, Draft, Event, Samples
 from edge_runtime.planning import Plan
 from edge_runtime.recogniser.stream import RecognitionStream
 from edge_runtime.settings import Settings
+from edge_runtime.translator.direct import DirectFilter
+from edge_runtime.translator.resolver import Resolver
 from edge_runtime.translator.stream import TranslationStream
+from edge_runtime.voice.aided import AidedVoice
 from edge_runtime.voice.stream import VoiceStream
 
 _INPUT_CAPACITY_S, _SPEECH_CAPACITY_S = 2, 10
@@ -41,6 +46,7 @@ class Pipeline:
         self,
         plan: Plan,
         settings: Settings,
+        aids: Aids,
         *,
         sample_rate: int,
         live: bool,
@@ -48,6 +54,7 @@ class Pipeline:
         played_s: Callable[[], float] | None = None,
     ) -> None:
         self._sample_rate = check_rate(sample_rate)
+        self._aids = aids
         self._shown_langs = {settings.source, *settings.targets}
         self._events: DoubleBuffer[Event] = DoubleBuffer(event_capacity)
         self._readers: dict[str, list[_Stage]] = {}
@@ -114,13 +121,20 @@ class Pipeline:
     ) -> list[_Stage]:
         """The stages, each after the one that feeds it."""
         latency = settings.latency if live else None
-        direct = [hop.target for hop in plan.hops if hop.translator is None]
-        source_is_read = any(hop.translator and hop.source == settings.source for hop in plan.hops)
-        heard = direct + ([settings.source] if not direct or source_is_read or settings.source_text else [])
-        chunks, recognition = (
-            ChunkerStream(self._sample_rate),
-            RecognitionStream(plan.recogniser, settings.source, heard, latency),
+        aids, source = self._aids, settings.source
+        direct = next((hop for hop in plan.hops if hop.is_direct), None)
+        is_checked = direct and (aids.cloud or aids.phrases.has_user_phrases(direct.source, direct.target))
+        checker = DirectFilter(Resolver(direct, aids), live=live) if direct and is_checked else None
+        needs_source = (
+            not direct
+            or checker
+            or settings.source_text
+            or any(h.source == source for h in plan.hops if h is not direct)
         )
+        heard = ([direct.target] if direct else []) + [source] * bool(needs_source)
+        hearing = Hearing(aids.cloud, live=live) if aids.cloud and aids.cloud.settings.audio else None
+        chunks = ChunkerStream(self._sample_rate)
+        recognition = RecognitionStream(plan.recogniser, source, heard, latency, aids.term_tree, hearing)
 
         def chunk(blocks: list[Samples | None]) -> None:
             for block in blocks:
@@ -129,7 +143,7 @@ class Pipeline:
 
         def recognise(pieces: list[Any]) -> None:
             for events in recognition.update(pieces):
-                self._publish(events)
+                self._publish(checker.filter(events) if checker else events)
 
         recogniser = _Stage("recogniser", DoubleBuffer(_SPEECH_CAPACITY_S), recognise)
         stages = [
@@ -138,9 +152,12 @@ class Pipeline:
         ]
         writers = dict.fromkeys(heard, recogniser)
 
-        def add_reader(name: str, lang: str, respond: Callable[[list[Any]], Iterable[Sequence[Event]]]) -> _Stage:
-            def step(batches: list[list[Event]]) -> None:
-                for events in respond([event for batch in batches for event in batch]):
+        def add_reader(
+            name: str, lang: str, respond: Callable[[list[Any], float], Iterable[Sequence[Event]]]
+        ) -> _Stage:
+            def step(batches: list[tuple[float, list[Event]]]) -> None:
+                arrived_s = batches[0][0] if batches else time.monotonic()
+                for events in respond([event for _, batch in batches for event in batch], arrived_s):
                     self._publish(events)
 
             stages.append(_Stage(name, DoubleBuffer(_TEXT_CAPACITY_PIECES), step))
@@ -149,23 +166,24 @@ class Pipeline:
             return stages[-1]
 
         for hop in plan.hops:
-            if hop.translator:
-                translation = TranslationStream(hop.translator, hop.source, hop.target, latency)
+            if not hop.is_direct:
+                translation = TranslationStream(Resolver(hop, aids), latency)
                 writers[hop.target] = add_reader("translator", hop.source, translation.update)
         for lang, voice in plan.voices.items():
-            speech = VoiceStream(voice, lang, self._now_s if live else None, played_s)
+            aided = AidedVoice(voice, plan.fingerprints[f"voice:{lang}"], lang, aids, live=live)
+            speech = VoiceStream(aided, lang, self._now_s if live else None, played_s)
             add_reader("voice", lang, speech.update).timeout_s = speech.timeout_s
         return stages
 
     def _publish(self, events: Sequence[Event]) -> None:
         """Readers get one step's text together, so that none starts work on half of it."""
-        for event in events:
+        for event in (*self._aids.reports.take_notices(), *events):
             if not isinstance(event, Committed | Draft) or event.lang in self._shown_langs:
                 self._events.put(event)
         for lang, readers in self._readers.items():
             if text := [event for event in events if isinstance(event, Committed | Draft) and event.lang == lang]:
                 for reader in readers:
-                    reader.inbox.put(text, len(text))
+                    reader.inbox.put((time.monotonic(), text), len(text))
 
     def _work(self, stage: _Stage) -> None:
         try:

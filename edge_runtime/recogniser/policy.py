@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from itertools import dropwhile
 from statistics import geometric_mean
 
 from edge_runtime.text.hypothesis import Unit, agreed_count, text_of
@@ -66,6 +68,19 @@ def overdue_count(current: Sequence[Word], edge_s: float, policy: Policy) -> int
     """One word that never settles must not hold up the rest: this goes to the last word that lies clear of the edge."""
     clear = (index for index, unit in enumerate(current) if unit.is_word and edge_s - unit.end >= policy.unsure_hold_s)
     return max(clear, default=-1) + 1
+
+
+def after_the_same(committed: Sequence[Word], other: Sequence[Word]) -> list[Word]:
+    """The part of another recogniser's text that follows the committed words; none if their end is not in it."""
+    ours = [bare(unit.text) for unit in committed if unit.is_word]
+    places = [index for index, unit in enumerate(other) if unit.is_word]
+    blocks = SequenceMatcher(None, ours, [bare(other[at].text) for at in places], False).get_matching_blocks()[:-1]
+    if not ours:
+        return list(other)
+    if not blocks or blocks[-1].a + blocks[-1].size < len(ours):
+        return []
+    rest = list(other[places[blocks[-1].b + blocks[-1].size - 1] + 1 :])
+    return rest if committed[-1].is_word else list(dropwhile(lambda unit: not unit.is_word, rest))
 
 
 def loop_start(units: Sequence[Word], first: int) -> int:

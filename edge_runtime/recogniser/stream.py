@@ -4,14 +4,15 @@ Each update encodes the window once and decodes every track on it, with the comm
 decides where the window is cut; words whose audio leaves it are committed first, so none is lost.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from edge_runtime.audio.samples import MODEL_RATE
 from edge_runtime.chunker.policy import Chunk
 from edge_runtime.events import Event
+from edge_runtime.recogniser.bias import TermTree
 from edge_runtime.recogniser.policy import POLICIES, choose_cut
-from edge_runtime.recogniser.track import Track
-from edge_runtime.recogniser.whisper import Whisper
+from edge_runtime.recogniser.track import SecondHearing, Track
+from edge_runtime.recogniser.whisper import Vocabulary, Whisper
 from edge_runtime.recogniser.window import Window
 
 _MAX_WINDOW_S, _KEPT_WHEN_FULL_S = 24, 2
@@ -20,7 +21,16 @@ _MAX_WINDOW_S, _KEPT_WHEN_FULL_S = 24, 2
 class RecognitionStream:
     """`langs` are the source, English for Whisper's own translation, or both. With no `latency`, whole utterances."""
 
-    def __init__(self, whisper: Whisper, source: str, langs: Sequence[str], latency: str | None) -> None:
+    def __init__(
+        self,
+        whisper: Whisper,
+        source: str,
+        langs: Sequence[str],
+        latency: str | None,
+        terms: Callable[[Vocabulary, str], TermTree | None] = lambda _vocabulary, _lang: None,
+        hearing: SecondHearing | None = None,
+    ) -> None:
+        self._terms, self._hearing = terms, hearing
         self._whisper, self._live = whisper, latency is not None
         self._tracks = [Track(whisper, source, lang, POLICIES[lang != source, latency]) for lang in langs]
         self._settled = False  # the sentence is closed, and nothing has been said since
@@ -46,7 +56,9 @@ class RecognitionStream:
         window, lead, self._unheard_s = self._window, self._lead, 0.0
         encoded = self._whisper.encode(window.levelled())
         for track in self._tracks:
-            track.listen(encoded, window, to_the_end=ended or stopped)
+            track.listen(
+                encoded, window, self._terms(self._whisper.vocabulary, track.lang), to_the_end=ended or stopped
+            )
         is_full = window.length_s >= _MAX_WINDOW_S
         if window.voiced_s(after_s=lead.heard_s()) > lead.policy.stall_s:
             # Whisper often gives up after a sentence or at a new voice. What it left out gets a window of its own.
@@ -55,14 +67,21 @@ class RecognitionStream:
                 yield from self._step(stopped=stopped, ended=ended)
         elif stopped and not ended and lead.policy.monotonic and lead.is_sure_of_sentence_end():
             self._settled = True  # the audio stays: a voice that Whisper has heard already is understood better
+            self._hear_again()
             yield [event for track in self._tracks for event in track.close_sentence(window)]
         elif ended or (stopped and lead.is_sure_of_sentence_end()):
+            self._hear_again()
             yield self._start_afresh(window.length_s, close=True)
         else:
             yield [e for t in self._tracks for e in t.commit_what_is_safe(window, agree=self._live and not is_full)]
             yield self._trim()
             if is_full and window.length_s > _MAX_WINDOW_S * 3 / 4:
                 yield self._start_afresh(window.break_after_s(window.length_s - _KEPT_WHEN_FULL_S), close=False)
+
+    def _hear_again(self) -> None:
+        for track in self._tracks:
+            if self._hearing and track.policy.monotonic:
+                track.hear_again(self._window, self._hearing)
 
     def _trim(self) -> list[Event]:
         window, lead = self._window, self._lead

@@ -1,17 +1,26 @@
 """The text that is heard in a window, in one language: a transcript, or Whisper's own translation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from edge_runtime.events import Committed, Event, Transcript, Translation
-from edge_runtime.recogniser.policy import Policy, Word, committable, is_invented, loop_start, overdue_count
+from edge_runtime.events import Committed, Event, Samples, Transcript, Translation
+from edge_runtime.recogniser.bias import TermTree
+from edge_runtime.recogniser.policy import (
+    Policy,
+    Word,
+    after_the_same,
+    committable,
+    is_invented,
+    loop_start,
+    overdue_count,
+)
 from edge_runtime.recogniser.whisper import Encoded, Whisper
 from edge_runtime.recogniser.window import Window
 from edge_runtime.text.hypothesis import make_units, text_of, tokens_of
 from edge_runtime.text.script import Writer
 from edge_runtime.text.sentences import CLAUSE_END, ends_sentence
-from edge_runtime.text.units import count_words
+from edge_runtime.text.units import count_words, separator
 
 # Without an example, Whisper mixes the two scripts and leaves out the punctuation that ends sentences.
 _STYLE_PROMPTS = {"zh": "以下是普通话的句子，请看。", "zh-Hant": "以下是普通話的句子，請看。"}
@@ -22,6 +31,7 @@ _PATIENCE_S = 0.7
 _WORD_TAIL_S = 0.2  # attention rests near the start of a token
 # A translator needs sentences of bounded length, also from a speaker who never ends one.
 _LONG_SENTENCE_WORDS, _MAX_SENTENCE_WORDS = 40, 70
+SecondHearing = Callable[[Samples, str, Sequence[float]], str | None]
 
 
 class Track:
@@ -57,7 +67,7 @@ class Track:
         units = self.committed + self._pending
         return next((index for index, unit in enumerate(units) if unit.is_word and unit.start >= time_s), len(units))
 
-    def listen(self, encoded: Encoded, window: Window, *, to_the_end: bool) -> None:
+    def listen(self, encoded: Encoded, window: Window, terms: TermTree | None, *, to_the_end: bool) -> None:
         forced = tokens_of(self.committed)
         to_the_end = to_the_end or window.silence_s > _EDGE_S or self._is_overdue(window)
         decoded = self._whisper.decode(
@@ -69,13 +79,27 @@ class Track:
             until_s=math.inf if to_the_end else window.length_s - _EDGE_S,
             at_least_s=window.time_with_voice_left_s(_LAST_WORD_S) if self.policy.monotonic else 0.0,
             bias=self._bias,
+            terms=terms,
         )
         pieces = self._whisper.vocabulary.pieces(decoded.tokens)
         self.committed, new = make_units(decoded.tokens, pieces, decoded.times_s, decoded.probabilities, len(forced))
-        units = self.committed + new
+        units = self.committed + (list(map(terms.respelt, new)) if terms else new)
         pending = units[len(self.committed) : loop_start(units, len(self.committed))]
         invented = not self.committed and is_invented(pending, decoded.no_speech_probability, window.voiced_s())
         self._previous, self._pending = self._pending, [] if invented else pending
+
+    def hear_again(self, window: Window, hearing: SecondHearing) -> None:
+        """Another recogniser's words for the whole window take the place of those that are not committed."""
+        words = [unit for unit in self._pending if unit.is_word]
+        text = hearing(window.levelled(), self.lang, [word.probability for word in words]) if words else None
+        if text:
+            tokens = self._whisper.vocabulary.encode(separator(".", text) + text)
+            times_s = [0.0] * len(tokens)
+            units = make_units(tokens, self._whisper.vocabulary.pieces(tokens), times_s, [1.0] * len(tokens))[1]
+            if rest := after_the_same(self.committed, units):
+                step_s = (words[-1].end - words[0].start) / len(rest)
+                starts_s = (words[0].start + step_s * index for index in range(len(rest)))
+                self._pending = [replace(u, start=s, end=s + step_s) for u, s in zip(rest, starts_s, strict=True)]
 
     def commit_what_is_safe(self, window: Window, *, agree: bool) -> list[Event]:
         edge_s = window.length_s + window.silence_s  # in a pause, a word gains certainty twice as fast

@@ -15,6 +15,7 @@ import numpy as np
 from edge_runtime.audio.samples import MODEL_RATE
 from edge_runtime.events import Samples
 from edge_runtime.languages import ENGLISH, spoken
+from edge_runtime.recogniser.bias import TermTree
 from edge_runtime.sessions import Compute, open_session, run
 from edge_runtime.text.units import has_words
 
@@ -159,6 +160,7 @@ class Whisper:
         until_s: float = float("inf"),
         at_least_s: float = 0.0,
         bias: np.ndarray | None = None,
+        terms: TermTree | None = None,
     ) -> Decoded:
         """Greedy decoding after `forced`, to the end of the text or the first token that looks beyond `until_s`.
 
@@ -179,7 +181,8 @@ class Whisper:
         for count in range(max_new_tokens):
             row, time_s = rows.pop(0)
             row = row[: end + 1] if bias is None else row[: end + 1] + bias
-            token = int(row[: end + bool(decoded.tokens)].argmax())  # as in Whisper's own decoder, never empty
+            choice = terms.boosted(row, decoded.tokens) if terms else row
+            token = int(choice[: end + bool(decoded.tokens)].argmax())  # as in Whisper's own decoder, never empty
             probability = float(np.exp(row[token]))
             if token == end and self._heard_until_s(decoded) < at_least_s:
                 other = int(row[:end].argmax())

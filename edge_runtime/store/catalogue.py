@@ -29,7 +29,7 @@ class Entry:
     file: str = ""  # within the repository, for a model that is one file
     path: str = ""  # on this machine, in place of a repository
     licence: str = "unknown"
-    restricted: bool = False  # non-commercial or limited in territory: used only when named
+    only_if_named: bool = False  # non-commercial, limited in territory, or of unknown merit
     memory_mb: int = 0
     run_on_real_weights: bool = False
     lang: str = ""  # a voice's, or the only one that a recogniser knows
@@ -40,6 +40,7 @@ class Entry:
     precision: str = ""  # the one that it is published in, whatever the profile says
     chat: Sequence[str] = ()  # a chat model's text before and after the question, in place of its own template
     stops: Sequence[str] = ()  # and the tokens that end its answer
+    prompt: str = "chat"  # its templates in prompts.toml
 
     @property
     def is_built_in(self) -> bool:
@@ -60,11 +61,14 @@ class Entry:
         return f"{_NOT_IN_SLUG.sub('_', path.stem)}-{hashlib.sha256(repr(state).encode()).hexdigest()[:8]}"
 
 
-def is_supported(config: Mapping[str, object]) -> bool:
-    """Whether the toolchain takes a checkpoint with this config.json."""
-    return config.get("model_type") in ("whisper", "t5", "marian", "m2m_100", *LLAMA_FAMILY) or bool(
-        config.get("is_encoder_decoder")
-    )
+def engine_for(config: Mapping[str, object]) -> str | None:
+    """Which engine runs a checkpoint with this config.json, if any does."""
+    kind = config.get("model_type")
+    if kind in ("t5", "marian", "m2m_100"):
+        return "seq2seq"
+    if kind in ("whisper", *LLAMA_FAMILY):
+        return "whisper" if kind == "whisper" else "llm"
+    return "exported" if config.get("is_encoder_decoder") else None
 
 
 def pair_prefix(pairs: Mapping[str, str], source: str, target: str) -> str | None:
@@ -87,7 +91,7 @@ def catalogue() -> dict[str, Entry]:
 
 def ranked(role: str) -> list[Entry]:
     """The candidates that may be picked without being named."""
-    return [entry for entry in catalogue().values() if entry.role == role and not entry.restricted]
+    return [entry for entry in catalogue().values() if entry.role == role and not entry.only_if_named]
 
 
 def find_entry(name: str, role: str | None = None) -> Entry:

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 import requests
 
 from edge_runtime.errors import ModelError, ModelRefusedError
-from edge_runtime.store.catalogue import Entry, is_supported
+from edge_runtime.store.catalogue import Entry, engine_for
 from edge_runtime.store.progress import OnProgress, Progress
 
 _CONNECT_TIMEOUT_S, _READ_TIMEOUT_S = 5, 60
@@ -54,7 +54,7 @@ class Download:
             if self._entry.role == "voice":
                 self._fetch(f"{self._entry.file}.json")
             return self._fetch(self._entry.file)
-        if not is_supported(self._fetch_json("config.json")):
+        if not engine_for(self._fetch_json("config.json")):
             return self._folder  # the toolchain names what it supports, with no weights fetched in vain
         for name in _OTHER_FILES:
             self._fetch_if_present(name)

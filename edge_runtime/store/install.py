@@ -50,7 +50,7 @@ class Store:
         """
         if entry.path and (Path(entry.path) / MANIFEST).exists():
             return Artifact.open(Path(entry.path))
-        destination = self.folder / f"{entry.slug}-{precision}"
+        destination = self._folder_for(entry, precision)
         if artifact := self._open_if_whole(entry, destination):
             return artifact
         refusal = self.folder / ".refused" / destination.name
@@ -76,15 +76,15 @@ class Store:
         """Make the artifact afresh, in `out` or else here. `options` are those of the toolchain's `Job`."""
         if entry.path and (Path(entry.path) / MANIFEST).exists():
             raise ModelError(f"{entry.name} is an artifact already; name the checkpoint that it was made from")
-        destination = out.resolve() if out else self.folder / f"{entry.slug}-{precision}"
+        destination = out.resolve() if out else self._folder_for(entry, precision)
         if out and out.exists() and not _is_replaceable(out):
             raise ModelError(f"{out} holds something else than an artifact; name a new or empty folder")
         with self.staging(destination) as scratch:
             return self._build(entry, precision, scratch, destination, **options)
 
-    def remove(self, artifact: Artifact) -> None:
-        with self.staging(artifact.folder) as scratch:
-            artifact.folder.rename(scratch / "removed")
+    def remove(self, folder: Path) -> None:
+        with self.staging(folder) as scratch:
+            folder.rename(scratch / "removed")
 
     @contextmanager
     def staging(self, destination: Path) -> Iterator[Path]:
@@ -109,6 +109,9 @@ class Store:
                 lock.release()
         except OSError as error:
             raise ModelError(f"cannot write {destination}: {error.strerror or error}") from error
+
+    def _folder_for(self, entry: Entry, precision: str) -> Path:
+        return self.folder / f"{entry.slug}-{precision}"
 
     def _build(self, entry: Entry, precision: str, scratch: Path, destination: Path, **options: Any) -> Artifact:
         source, revision = self._fetch(entry, scratch)

@@ -50,9 +50,14 @@ def tokens_of(units: Sequence[Unit[Token]]) -> list[Token]:
     return [token for unit in units for token in unit.tokens]
 
 
+def shared_length(one: Sequence[Token], other: Sequence[Token]) -> int:
+    """How long a start the two have in common."""
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))
+
+
 def agreed_count(previous: Sequence[Unit[Token]], current: Sequence[Unit[Token]]) -> int:
     """How many of `current`'s first units say what `previous` said. Punctuation and letter case may differ."""
     words = [(index, bare(unit.text)) for index, unit in enumerate(current) if unit.is_word]
     earlier = [bare(unit.text) for unit in previous if unit.is_word]
-    agreed = list(takewhile(lambda pair: pair[0][1] == pair[1], zip(words, earlier, strict=False)))
-    return agreed[-1][0][0] + 1 if agreed else 0
+    agreed = shared_length([word for _, word in words], earlier)
+    return words[agreed - 1][0] + 1 if agreed else 0

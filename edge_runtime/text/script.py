@@ -21,6 +21,10 @@ def _converter(lang: str) -> Any:
     return opencc.OpenCC(_CONVERSIONS[lang])
 
 
+def in_script(text: str, lang: str) -> str:
+    return str(_converter(lang).convert(text)) if lang in _CONVERSIONS else text
+
+
 class Writer:
     """Turns successive pieces of raw text into pieces that join up with the right spaces, marks and script."""
 
@@ -45,8 +49,7 @@ class Writer:
         if self._lang in _FULL_WIDTH:
             # What came before settles marks, and characters with two forms such as 发 in 头发.
             before, whole = self._full_width(self._tail), self._full_width(self._tail + text)
-            whole = _converter(self._lang).convert(whole) if self._lang in _CONVERSIONS else whole
-            text = whole[len(before) :]
+            text = in_script(whole, self._lang)[len(before) :]
         return text if self._tail.strip() else text.lstrip()
 
     def _full_width(self, text: str) -> str:

@@ -2,18 +2,25 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, CJK punctuation, kana, Han and full-width forms.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
-_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
-_WORD = re.compile(f"[^\\s{_UNSPACED}]+")
+UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
+_UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}]")
+_WORD = re.compile(f"[^\\s{UNSPACED}]+")
 _CHARACTERS_PER_WORD = 1.6  # Chinese news against its English translation
 
 
 def is_unspaced(character: str) -> bool:
     return bool(_UNSPACED_CHARACTER.match(character))
+
+
+def script_of(text: str) -> str:
+    """Unicode's name for the script of most of its letters, such as LATIN or CJK."""
+    scripts = Counter(unicodedata.name(character, "?").split()[0] for character in text if character.isalpha())
+    return max(scripts, key=scripts.__getitem__, default="")
 
 
 def has_words(text: str) -> bool:
@@ -36,6 +43,19 @@ def separator(before: str, after: str) -> str:
     if not before or not after or before[-1].isspace() or after[0].isspace():
         return ""
     return "" if is_unspaced(before[-1]) or is_unspaced(after[0]) else " "
+
+
+def continuation(start: str, whole: str) -> str | None:
+    """What `whole` adds to `start`, with its space; None if it does not begin with the same words."""
+    wanted, end = bare(start), 0
+    if not wanted:
+        return separator(".", whole) + whole
+    while wanted and end < len(whole) and wanted.startswith(letter := bare(whole[end])):
+        wanted, end = wanted[len(letter) :], end + 1
+    rest = whole[end:]
+    if wanted or (rest[:1].isalnum() and not (is_unspaced(rest[0]) or is_unspaced(whole[end - 1]))):
+        return None
+    return rest if start[-1].isalnum() else re.sub(r"^[^\w\s]+", "", rest)  # `start` has its own marks
 
 
 def unit_spans(pieces: Sequence[str]) -> list[slice]:

@@ -14,7 +14,7 @@ from edge_runtime.loading import open_engine
 from edge_runtime.profiles import usable_cpus
 from edge_runtime.sessions import Compute, open_session
 from edge_runtime.store.artifact import Artifact, Manifest
-from edge_runtime.store.catalogue import LLAMA_FAMILY, is_supported
+from edge_runtime.store.catalogue import LLAMA_FAMILY, engine_for
 from edge_runtime.toolchain import gates
 from edge_runtime.toolchain.checkpoint import Checkpoint, read_json
 from edge_runtime.toolchain.job import Job, Tell, find_recipe
@@ -55,13 +55,11 @@ def identify(source: Path) -> str:
         return "piper" if source.suffix.lower() == ".onnx" else "llm"
     config = read_json(source / "config.json")
     model_type = config.get("model_type")
-    if not is_supported(config):
+    if (engine := engine_for(config)) is None:
         supported = f"Whisper, encoder-decoder translators, {', '.join(LLAMA_FAMILY)}, GGUF files and Piper voices"
         raise ModelError(f"the architecture {model_type!r} is not supported; {supported} are")
     # NLLB calls itself m2m_100, but has another tokenizer.
-    if model_type in ("t5", "marian") or (model_type == "m2m_100" and (source / "vocab.json").exists()):
-        return "seq2seq"
-    return "whisper" if model_type == "whisper" else "llm" if model_type in LLAMA_FAMILY else "exported"
+    return "exported" if model_type == "m2m_100" and not (source / "vocab.json").exists() else engine
 
 
 def open_on_all_cpus(artifact: Artifact) -> Any:
@@ -92,14 +90,15 @@ def _seq2seq(job: Job, source: Path, artifact: Artifact, reference: Artifact, te
 
     tell("converting")
     checkpoint = Checkpoint(source)
-    for folder, precision in ((artifact.folder, job.precision), (reference.folder, "fp32")):
-        artifact.manifest.details.update(convert_seq2seq(checkpoint, folder, precision, dict(job.entry.pairs)))
+    artifact.manifest.details.update(convert_seq2seq(checkpoint, artifact.folder, job.precision, dict(job.entry.pairs)))
     if job.independent_reference and extras.has("toolchain") and not checkpoint.pruning.tokens:
         from edge_runtime.toolchain.exported import export_float
 
         tell("exporting the float reference with optimum")
         reference = Artifact(reference.folder.with_name("optimum"), replace(reference.manifest, engine="exported"))
         export_float(source, reference.folder)
+    else:
+        convert_seq2seq(checkpoint, reference.folder, "fp32", dict(job.entry.pairs))
     tell("checking")
     report = gates.measure_translator(open_on_all_cpus(artifact), open_on_all_cpus(reference), first_pair(artifact))
     return report | {"float_engine": "optimum" if reference.manifest.engine == "exported" else "CTranslate2"}

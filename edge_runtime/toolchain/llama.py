@@ -14,13 +14,18 @@ from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
 from edge_runtime.errors import ModelError
 from edge_runtime.profiles import usable_cpus
-from edge_runtime.sessions import Compute
 from edge_runtime.toolchain.checkpoint import Checkpoint, Floats
-from edge_runtime.translator.llm import open_llama
 
 _ARCHITECTURES = {"llama": "llama", "mistral": "llama", "qwen2": "qwen2", "qwen3": "qwen3"}
 _PLACEHOLDER = "\ue000"
 _TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<|end|>", "<end_of_turn>")
+
+
+def _open(path: Path, **options: Any) -> Any:
+    try:
+        return llama_cpp.Llama(str(path), n_threads=usable_cpus(), verbose=False, **options)
+    except ValueError as error:
+        raise ModelError(f"llama.cpp cannot load {path}") from error
 
 
 def write_float_gguf(checkpoint: Checkpoint, path: Path) -> None:
@@ -102,7 +107,7 @@ def _add_vocabulary(writer: Any, checkpoint: Checkpoint) -> None:
 def requantise(source: Path, out: Path, file_type: str) -> bool:
     """Whether anything had to change."""
     wanted = gguf.LlamaFileType[f"MOSTLY_{file_type}"]
-    if open_llama(source, Compute(1), vocab_only=True).metadata.get("general.file_type") == str(wanted.value):
+    if _open(source, vocab_only=True).metadata.get("general.file_type") == str(wanted.value):
         shutil.copyfile(source, out)
         return False
     parameters = llama_cpp.llama_model_quantize_default_params()
@@ -114,7 +119,7 @@ def requantise(source: Path, out: Path, file_type: str) -> bool:
 
 def chat_frame(path: Path) -> tuple[list[str], list[str]]:
     """What the model's own template puts before and after a question, and the tokens that end an answer."""
-    model = open_llama(path, Compute(1), vocab_only=True)
+    model = _open(path, vocab_only=True)
     if not (template := model.metadata.get("tokenizer.chat_template")):
         raise ModelError("it has no chat template, so it cannot be asked to translate")
     start, end = (
@@ -126,7 +131,7 @@ def chat_frame(path: Path) -> tuple[list[str], list[str]]:
 
 
 def log_probabilities(path: Path, text: str) -> Floats:
-    model = open_llama(path, Compute(usable_cpus()), n_ctx=512, logits_all=True)
+    model = _open(path, n_ctx=512, logits_all=True)
     tokens = model.tokenize(text.encode())[:512]
     model.eval(tokens)
     logits = model.scores[: len(tokens)] - model.scores[: len(tokens)].max(axis=1, keepdims=True)

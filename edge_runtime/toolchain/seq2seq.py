@@ -13,7 +13,7 @@ from ctranslate2.specs import Activation, TransformerDecoderSpec, TransformerEnc
 from edge_runtime.errors import ModelError
 from edge_runtime.languages import NAMES, language_code
 from edge_runtime.toolchain.checkpoint import Checkpoint, Floats
-from edge_runtime.translator.seq2seq import SOURCE_PIECES
+from edge_runtime.translator.seq2seq import SOURCE_PIECES, TARGET_PIECES
 
 _ACTIVATIONS = {
     "relu": Activation.RELU,
@@ -51,6 +51,8 @@ def convert_seq2seq(checkpoint: Checkpoint, out: Path, precision: str, pairs: di
     spec.optimize(quantization=_COMPUTE_TYPES[precision])
     spec.save(str(out))
     shutil.copyfile(_required(checkpoint, pieces_file), out / SOURCE_PIECES)
+    if (checkpoint.folder / TARGET_PIECES).exists():
+        shutil.copyfile(checkpoint.folder / TARGET_PIECES, out / TARGET_PIECES)
     return details
 
 

@@ -1,10 +1,11 @@
 """What a translation stream needs of a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from edge_runtime.languages import spoken
+from edge_runtime.settings import CLOUD, DIRECT
 from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit, make_units
 
@@ -13,6 +14,11 @@ from edge_runtime.text.hypothesis import Unit, make_units
 class Request:
     text: str  # one sentence, or the start of one: given two, a model drops one
     prefix: tuple[str, ...] = ()  # committed target tokens, which the translation must continue
+    # The rest is for a model that can use it.
+    terms: tuple[tuple[str, str], ...] = ()
+    context: str = ""  # earlier sentences of the source
+    draft: tuple[str, ...] = ()  # the tokens that followed the prefix last time, which only save time
+    stream: Hashable = None  # requests with the same one follow from each other
 
 
 class Translator(Protocol):
@@ -22,6 +28,10 @@ class Translator(Protocol):
         self, requests: Sequence[Request], source: str, target: str, *, aligned: bool = False
     ) -> list[list[Unit[str]]]:
         """What follows each prefix. If `aligned`, a unit's span is the source words that it came from."""
+        ...
+
+    def target_tokens(self, text: str) -> list[str]:
+        """Text as it would stand in a prefix."""
         ...
 
 
@@ -39,7 +49,25 @@ class EncoderDecoder:
         return not self._language_tokens or {spoken(source), spoken(target)} <= set(self._language_tokens)
 
 
-def evenly_aligned(tokens: Sequence[str], pieces: Sequence[str], forced: int, source_words: float) -> list[Unit[str]]:
-    """For a model that shows neither attention nor confidence: the target is taken to keep pace with the source."""
+@dataclass(frozen=True, slots=True)
+class Hop:
+    source: str
+    target: str
+    translator: Translator | None  # None: the recogniser translates, or only the cloud does
+    model: str = ""  # DIRECT, CLOUD, or a fingerprint of the weights
+
+    @property
+    def is_direct(self) -> bool:
+        return self.model == DIRECT
+
+    @property
+    def is_cloud_only(self) -> bool:
+        return self.model == CLOUD
+
+
+def evenly_aligned(
+    tokens: Sequence[str], pieces: Sequence[str], forced: int, source_words: float, probabilities: Sequence[float] = ()
+) -> list[Unit[str]]:
+    """For a model that shows no attention: the target is taken to keep pace with the source."""
     positions = [source_words * (index + 1) / len(tokens) for index in range(len(tokens))]
-    return make_units(tokens, pieces, positions, [0.5] * len(tokens), forced)[1]
+    return make_units(tokens, pieces, positions, probabilities or [0.5] * len(tokens), forced)[1]

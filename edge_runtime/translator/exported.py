@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any
 
 from edge_runtime.extras import require
@@ -10,14 +10,9 @@ from edge_runtime.languages import spoken
 from edge_runtime.sessions import Compute, session_options
 from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.catalogue import pair_prefix
-from edge_runtime.text.hypothesis import Unit
+from edge_runtime.text.hypothesis import Unit, shared_length
 from edge_runtime.text.units import count_words, separator
 from edge_runtime.translator.engine import EncoderDecoder, Request, evenly_aligned
-
-
-def _shared_length(start: str, whole: str) -> int:
-    """The text of some of the tokens can end in half a character, which the next token completes."""
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(start, whole, strict=False))))
 
 
 class Exported(EncoderDecoder):
@@ -37,6 +32,10 @@ class Exported(EncoderDecoder):
         with self._lock:
             return [self._translate(request, source, target) for request in requests]
 
+    def target_tokens(self, text: str) -> list[str]:
+        with self._lock:
+            return list(map(str, self._tokenizer(text_target=text, add_special_tokens=False)["input_ids"]))
+
     def _translate(self, request: Request, source: str, target: str) -> list[Unit[str]]:
         import torch
 
@@ -55,6 +54,7 @@ class Exported(EncoderDecoder):
         tokens = [token for token in output[len(lead) :] if token != tokenizer.eos_token_id]
         texts = [tokenizer.decode(tokens[:count], skip_special_tokens=True) for count in range(len(tokens) + 1)]
         whole = separator(".", texts[-1]) + texts[-1]
-        ends = [0, *(_shared_length(text, texts[-1]) + len(whole) - len(texts[-1]) for text in texts[1:])]
+        # The text of some of the tokens can end in half a character, which the next token completes.
+        ends = [0, *(shared_length(text, texts[-1]) + len(whole) - len(texts[-1]) for text in texts[1:])]
         pieces = [whole[start:stop] for start, stop in pairwise(ends)]
         return evenly_aligned(list(map(str, tokens)), pieces, len(request.prefix), count_words(request.text))

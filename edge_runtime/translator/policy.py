@@ -38,11 +38,16 @@ def committable(
     return count
 
 
+def most_words(source: str) -> float:
+    """A longer translation says things that the source did not."""
+    return 2.5 * count_words(source) + 1
+
+
 def sane_length(source: str, committed: Sequence[Word], units: Sequence[Word]) -> int:
     """How many of `units` come before the model loops, or says far more than the source did."""
     source_words = [bare(word) for word in source.split()]
     may_repeat = len(set(source_words)) < len(source_words) * 0.6 or len(set(source)) < len(source) * 0.1
-    allowed_words = 2.5 * count_words(source) + 1
+    allowed_words = most_words(source)
     said: list[str] = []
     for index, unit in enumerate([*committed, *units], -len(committed)):
         allowed_words -= count_words(unit.text)

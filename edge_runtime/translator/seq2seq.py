@@ -1,6 +1,7 @@
 """T5, Marian and M2M100 on CTranslate2."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
@@ -19,10 +20,15 @@ from edge_runtime.text.hypothesis import Unit, make_units
 from edge_runtime.text.units import count_words, is_unspaced
 from edge_runtime.translator.engine import EncoderDecoder, Request
 
-SOURCE_PIECES = "source.spm"
+SOURCE_PIECES, TARGET_PIECES = "source.spm", "target.spm"  # only Marian has the second
 _SPACE, _END, _UNKNOWN = "▁", "</s>", "<unk>"
 _BATCH_SENTENCES = 32
 _MAX_TOKENS = 500  # the models have 512 positions
+# T5 has no token for these, though common words need them. Each is known by what stands around it.
+_LACKING_LETTERS = {
+    "de": {"Ö": r"[▁-]\?(?:ff|st(?!h)|l(?!t)|ko|rt)", "Ä": r"[▁-]\?(?:nd|r|u|h|lt|gy|th|sth|ng|m|qu|pf)"},
+    "fr": {"œ": r"\?(?:u[vfrd]|il)", "À": r"^\?▁[\w]"},
+}
 
 
 class Seq2Seq(EncoderDecoder):
@@ -36,6 +42,9 @@ class Seq2Seq(EncoderDecoder):
                 intra_threads=compute.threads,
             )
             self._pieces = sentencepiece.SentencePieceProcessor(model_file=str(artifact.folder / SOURCE_PIECES))
+            target = artifact.folder / TARGET_PIECES
+            has_own = target.exists()
+            self._target_pieces = sentencepiece.SentencePieceProcessor(str(target)) if has_own else self._pieces
         except (RuntimeError, OSError, ValueError) as error:
             raise ModelError(f"cannot load {artifact.folder}: {error}") from error
 
@@ -75,9 +84,12 @@ class Seq2Seq(EncoderDecoder):
                 positions = [words[column] for column in attention.argmax(axis=1)]
             probabilities = [math.exp(log_probabilities[index].get(step, 0)) for step in range(len(tokens))]
             translations.append(
-                make_units(tokens, self._spell(tokens, pieces), positions, probabilities, len(prefix))[1]
+                make_units(tokens, self._spell(tokens, pieces, target), positions, probabilities, len(prefix))[1]
             )
         return translations
+
+    def target_tokens(self, text: str) -> list[str]:
+        return list(self._target_pieces.encode(text, out_type=str))
 
     def _leads(self, source: str, target: str) -> tuple[list[str], list[str]]:
         """The tokens that select the pair: before the source, and before the target."""
@@ -86,10 +98,16 @@ class Seq2Seq(EncoderDecoder):
         prefix = (pair_prefix(self._pairs, source, target) or "").strip()
         return [prefix] if prefix.startswith(">>") else self._pieces.encode(prefix, out_type=str), []
 
-    def _spell(self, tokens: Sequence[str], source: Sequence[str]) -> list[str]:
-        """Characters that the model lacks, as in names, come back as unknown tokens, and are copied over in order."""
+    def _spell(self, tokens: Sequence[str], source: Sequence[str], lang: str) -> list[str]:
+        """Characters that the model lacks come back as unknown tokens. Those of names are copied over in order."""
         unknown = (piece for piece in source if self._pieces.piece_to_id(piece) == self._pieces.unk_id())
-        return [(next(unknown, "") if token == _UNKNOWN else token).replace(_SPACE, " ") for token in tokens]
+
+        def letter(at: int) -> str:
+            around = "".join([*tokens[max(0, at - 1) : at], "?", *tokens[at + 1 : at + 3]])
+            guesses = (letter for letter, place in _LACKING_LETTERS.get(lang, {}).items() if re.search(place, around))
+            return next(guesses, None) or next(unknown, "")
+
+        return [(letter(at) if token == _UNKNOWN else token).replace(_SPACE, " ") for at, token in enumerate(tokens)]
 
 
 def _words_so_far(pieces: Sequence[str]) -> list[float]:

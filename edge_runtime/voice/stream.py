@@ -34,6 +34,11 @@ def speak_text(voice: Voice, lang: str, lines: Iterable[str]) -> Iterator[Speech
         yield from _speech(voice, lang, Phrase(sentence, 0.0, number, True), 1.0, pacer, lambda: 0.0)
 
 
+def speak_phrase(voice: Voice, lang: str, text: str) -> Iterator[Speech]:
+    """In one piece, as a stream speaks a sentence that comes whole."""
+    return _speech(voice, lang, Phrase(text, 0.0, 0, True), 1.0, Pacer(), lambda: 0.0)
+
+
 def _speech(voice: Voice, lang: str, phrase: Phrase, rate: float, pacer: Pacer, now_s: Clock) -> Iterator[Speech]:
     """A voice's own silences give way to one measured pause, which is left out if the listener has had it already."""
     text, fade_samples = phrase.text, round(_FADE_S * voice.sample_rate)
@@ -88,7 +93,7 @@ class VoiceStream:
         """How soon `update` is due even with no new text: held words go out when the speaker runs dry."""
         return _HELD_TEXT_POLL_S if self._clock and self._phraser.is_holding_text else None
 
-    def update(self, texts: Sequence[Committed | Draft]) -> Iterator[list[Speech]]:
+    def update(self, texts: Sequence[Committed | Draft], _arrived_s: float = 0.0) -> Iterator[list[Speech]]:
         now_s = self._clock() if self._clock else 0.0
         for piece in texts:
             self._draft = piece.text if isinstance(piece, Draft) else ""

@@ -1,0 +1,1 @@
+"""What is known before any model runs: terms, phrases and their speech."""

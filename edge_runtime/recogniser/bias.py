@@ -1,0 +1,67 @@
+"""Makes the recogniser readier to write a glossary's terms."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
+
+import numpy as np
+
+from edge_runtime.text.hypothesis import Unit
+from edge_runtime.text.units import is_unspaced
+
+# Added to log-probabilities. A term is easy to go on with once begun, and harder to begin, so that it is not invented.
+_BEGIN_BONUS, _GO_ON_BONUS = 2.5, 6.0
+_FEW_TERMS = 100  # more than this and each is less likely to be said, so the bonuses shrink
+_SHRINK_PER_TENFOLD = 0.27
+_MAX_TOKENS = 24
+_CACHED_NODES = 4096
+_MIN_NAME_LETTERS, _MAX_NAMES, _ALIKE = 6, 2000, 0.82  # among more names, something is always alike
+_GROPING_TOKENS, _GROPING_PROBABILITY = 3, 0.5
+_SAME_SOUND = str.maketrans("ycqzw", "ikksv", "h")
+
+
+def _sound(word: str) -> str:
+    return word.lower().replace("ph", "f").translate(_SAME_SOUND)
+
+
+class TermTree:
+    """A prefix tree over tokens, kept as a sorted list: a node is the stretch of terms that begin with its path."""
+
+    def __init__(self, terms: Iterable[str], encode: Callable[[str], list[int]]) -> None:
+        terms = set(terms)
+        forms = {form for term in terms for form in (term, term[0].upper() + term[1:])}
+        spaced = (form if is_unspaced(form[0]) else f" {form}" for form in forms)
+        self._paths = sorted(tuple(encode(form)[:_MAX_TOKENS]) for form in spaced)
+        self._scale = max(0.1, 1 - _SHRINK_PER_TENFOLD * math.log10(max(1.0, len(terms) / _FEW_TERMS)))
+        self._children = lru_cache(_CACHED_NODES)(self._find_children)
+        self._encode = encode
+        names = [term for term in terms if term[0].isupper() and term.isalpha() and len(term) >= _MIN_NAME_LETTERS]
+        self._names = {_sound(name): name for name in sorted(names)} if len(names) <= _MAX_NAMES else {}
+        self._name_like = lru_cache(_CACHED_NODES)(lambda word: get_close_matches(_sound(word), self._names, 1, _ALIKE))
+
+    def respelt(self, word: Unit[int]) -> Unit[int]:
+        """A name that is spelt unlike its sound is out of the bonuses' reach. The model then gropes for a spelling."""
+        is_groping = len(word.tokens) >= _GROPING_TOKENS and word.probability < _GROPING_PROBABILITY
+        if not (is_groping and word.text[1:].isalpha() and (like := self._name_like(word.text.strip()))):
+            return word
+        text = f" {self._names[like[0]]}"
+        return word if word.text.startswith(text) else replace(word, text=text, tokens=tuple(self._encode(text)))
+
+    def boosted(self, scores: np.ndarray, tokens: Sequence[int]) -> np.ndarray:
+        """`scores` for the token after `tokens`, raised for those that begin a term or go on with one."""
+        raised = scores.copy()
+        for depth in range(min(len(tokens), _MAX_TOKENS) + 1):
+            if len(children := self._children(tuple(tokens[len(tokens) - depth :]))):
+                raised[children] = scores[children] + self._scale * (_GO_ON_BONUS if depth else _BEGIN_BONUS)
+        return raised
+
+    def _find_children(self, path: tuple[int, ...]) -> np.ndarray:
+        children: list[int] = []
+        at = bisect_left(self._paths, (*path, 0))
+        while at < len(self._paths) and self._paths[at][: len(path)] == path:
+            children.append(self._paths[at][len(path)])
+            at = bisect_left(self._paths, (*path, children[-1] + 1), at)
+        return np.array(children, np.int64)
