@@ -1,16 +1,17 @@
 """All that helps an interpreter's models: its glossary, its phrase cache, and the cloud if the user asked for one."""
 
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 
 from edge_runtime.cloud.client import CloudClient
 from edge_runtime.cloud.router import Router
 from edge_runtime.languages import ENGLISH
 from edge_runtime.memory.current import CurrentGlossary
-from edge_runtime.memory.phrasebook import open_phrasebook
+from edge_runtime.memory.phrasebook import open_phrasebook, user_phrases
 from edge_runtime.memory.phrases import PhraseCache
 from edge_runtime.memory.rows import Document
-from edge_runtime.memory.store import FILE_NAME, Kind
+from edge_runtime.memory.store import FILE_NAME, Kind, PhraseStore
 from edge_runtime.recogniser.bias import TermTree
 from edge_runtime.recogniser.whisper import Vocabulary
 from edge_runtime.reports import Reports
@@ -22,27 +23,32 @@ class Aids:
 
     def __init__(self, settings: Settings, home: Path | None, *, warming: bool = False) -> None:
         self._settings, self.reports = settings, Reports()
-        langs = (settings.source, *settings.targets)
+        langs = settings.languages
         self.glossary = CurrentGlossary(settings.glossaries, settings.encoding, langs, self.reports)
         keeps = Kind.WARMED if warming else Kind.LEARNED if settings.remember else None
         self.phrases = PhraseCache(langs, home / FILE_NAME if home else None, keeps, self.reports)
-        self.use_phrasebooks(())
+        self.phrases.books["named"] = self.phrasebook(
+            [open_phrasebook(name, settings.encoding) for name in settings.phrasebooks]
+        )
         self.cloud = CloudClient(settings.cloud, self.reports) if settings.cloud else None
         self._tree: tuple[object, dict[tuple[int, str], TermTree]] = (None, {})
         self.router = Router(settings.cloud.share if settings.cloud else 0)
 
-    def use_phrasebooks(self, added: Sequence[Document]) -> None:
-        """Those of the settings, and these after them."""
-        source, targets = self._settings.source, self._settings.targets
-        named = [open_phrasebook(name, self._settings.encoding) for name in self._settings.phrasebooks]
-        pairs = [(source, target) for target in targets]
-        if source != ENGLISH and (others := [target for target in targets if target != ENGLISH]):
-            pairs += [(source, ENGLISH), *((ENGLISH, target) for target in others)]
-        self.phrases.use_phrasebooks([*named, *added] if targets else [], list(dict.fromkeys(pairs)))
+    def phrasebook(self, documents: Sequence[Document]) -> PhraseStore | None:
+        """Where two entries have one key, the later stands."""
+        settings = self._settings
+        if not (documents and settings.targets):
+            return None
+        pairs = [(source, target) for source in settings.sources for target in settings.direction(source).targets]
+        pairs += [half for pair in pairs if ENGLISH not in pair for half in ((pair[0], ENGLISH), (ENGLISH, pair[1]))]
+        book = PhraseStore()
+        for document in documents:
+            book.put(user_phrases(document, settings.languages if pairs else (), list(dict.fromkeys(pairs))))
+        return book
 
     def warm_up(self, vocabulary: Vocabulary, pairs: Sequence[tuple[str, str]]) -> None:
         """A large glossary takes seconds to index, which the first words should not wait for."""
-        self.term_tree(vocabulary, self._settings.source)
+        self.term_tree(vocabulary, self._settings.languages[0])
         for pair in pairs:
             self.glossary.get()[0].terms(*pair)
 
@@ -55,6 +61,12 @@ class Aids:
         if fingerprint and key not in trees:
             trees[key] = TermTree(glossary.spellings(lang), vocabulary.encode)
         return trees.get(key)
+
+    def fork(self) -> "Aids":
+        """The same files and cloud, with nothing shared that is learned or added from now on."""
+        fork = copy(self)
+        fork.glossary, fork.phrases = copy(self.glossary), self.phrases.fork()
+        return fork
 
     def close(self) -> None:
         self.phrases.close()

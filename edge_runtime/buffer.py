@@ -25,6 +25,14 @@ class DoubleBuffer(Generic[Item]):
         self._closed = False
         self._consumer_busy = False
 
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
+    @property
+    def size(self) -> float:
+        return self._size
+
     def put(self, item: Item, size: float = 1, *, wait: bool = True) -> bool:
         """Add an item once there is room. Without `wait`, a full side refuses it and the result is False."""
         with self._changed:
@@ -48,6 +56,10 @@ class DoubleBuffer(Generic[Item]):
             items, self._items, self._size, self._consumer_busy = self._items, [], 0.0, True
             self._changed.notify_all()
             return items
+
+    def wait_for_items(self, timeout_s: float) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: bool(self._items), timeout_s)
 
     def wait_until_done(self) -> None:
         """Block until the consumer has dealt with every item and come back for more."""

@@ -18,6 +18,7 @@ class Event:
     def to_dict(self) -> dict[str, Any]:
         """The event as `--json` prints it: everything but the samples, with times to the millisecond."""
         values = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "samples"}
+        values = {name: value for name, value in values.items() if value is not None}
         return {"type": self.type} | {k: round(v, 3) if isinstance(v, float) else v for k, v in values.items()}
 
 
@@ -48,6 +49,12 @@ class Committed(Event):
     end: float
     sentence: int
     final: bool
+    speaker: int | None = field(default=None, kw_only=True)  # from 1, if speakers are told apart
+
+    @staticmethod
+    def from_dict(values: Mapping[str, Any]) -> "Committed":
+        kind = Transcript if values["type"] == Transcript.type else Translation
+        return kind(**{f.name: values[f.name] for f in fields(kind) if f.name in values})
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +85,7 @@ class Speech(Event):
     final: bool
     sample_rate: int
     samples: Samples = field(repr=False, compare=False)
+    speaker: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,12 @@ from importlib.util import find_spec
 
 from edge_runtime.errors import ModelError
 
-_MODULES = {"llm": ("llama_cpp", "gguf"), "toolchain": ("torch", "transformers", "optimum")}
+_MODULES = {
+    "server": ("fastapi", "uvicorn", "redis", "segno", "prometheus_client", "psutil", "python_multipart"),
+    "eval": ("omnisteval", "jiwer", "matplotlib", "psutil", "whisper_normalizer"),
+    "llm": ("llama_cpp", "gguf"),
+    "toolchain": ("torch", "transformers", "optimum"),
+}
 
 
 def has(extra: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from edge_runtime.accelerators import gpu_problem
 from edge_runtime.errors import ModelError
 from edge_runtime.extras import require
-from edge_runtime.profiles import Profile
+from edge_runtime.profiles import STAGES, Profile
 from edge_runtime.sessions import Compute
 from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.catalogue import Entry
@@ -55,6 +55,9 @@ class Models:
                 self._loaded[key] = place(artifact, profile)
             return self._loaded[key]
 
+    def is_installed(self, entry: Entry, profile: Profile) -> bool:
+        return self.store.folder_for(entry, precision_for(entry, profile)).exists()
+
 
 def precision_for(entry: Entry, profile: Profile) -> str:
     if entry.role == "recogniser" and profile.providers[entry.role] == "cuda" and not gpu_problem("whisper"):
@@ -63,7 +66,7 @@ def precision_for(entry: Entry, profile: Profile) -> str:
 
 
 def _wanted(role: str, profile: Profile) -> Compute:
-    return Compute(profile.threads_for(role), profile.providers[role])
+    return Compute(profile.threads_for(role), profile.providers[role]) if role in STAGES else Compute(1)
 
 
 def place(artifact: Artifact, profile: Profile) -> Loaded:
@@ -96,6 +99,10 @@ def open_engine(artifact: Artifact, compute: Compute) -> Any:
             from edge_runtime.translator.exported import Exported
 
             return Exported(artifact, compute)
+        case "embedder":
+            from edge_runtime.speakers.embedder import Embedder
+
+            return Embedder(artifact.folder, compute)
         case "piper":
             from edge_runtime.voice.piper import PiperVoice
 

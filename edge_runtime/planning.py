@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakSet
 
 from edge_runtime.errors import ModelError, SettingsError
 from edge_runtime.events import Notice
@@ -14,14 +15,23 @@ from edge_runtime.recogniser.whisper import Whisper
 from edge_runtime.settings import CLOUD, DIRECT, Settings
 from edge_runtime.store.catalogue import ESPEAK, Entry, find_entry, pair_prefix, ranked
 from edge_runtime.translator.engine import Hop, Request
+from edge_runtime.voice.engine import Voice
 from edge_runtime.voice.espeak import EspeakVoice
-from edge_runtime.voice.stream import Voice
 
 _OPTIONS = {"asr": "--asr", "mt": "--mt", "voice": "--voice (or use --no-speak)"}
+_warm: "WeakSet[object]" = WeakSet()
+
+
+def _is_cold(engine: object) -> bool:
+    """True only the first time."""
+    is_cold = engine not in _warm
+    _warm.add(engine)
+    return is_cold
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    source: str
     recogniser: Whisper
     hops: list[Hop]  # each after the one that feeds it
     voices: dict[str, Voice]
@@ -31,18 +41,22 @@ class Plan:
 
     def warm_up(self) -> None:
         """A first call pages in weights and grows buffers; the first words should not pay for that."""
-        self.recogniser.warm_up()
+        if _is_cold(self.recogniser):
+            self.recogniser.warm_up()
         for hop in self.hops:
-            if hop.translator:
+            if hop.translator and _is_cold(hop.translator):
                 hop.translator.translate([Request("1, 2, 3.")], hop.source, hop.target)
-        for voice in self.voices.values():
+        for voice in filter(_is_cold, self.voices.values()):
             list(voice.speak("1"))
 
 
 class Planner:
     """`chosen` and `loaded` are by stage: "asr", "mt:en>de" or "voice:de". What is built in is not in `loaded`."""
 
-    def __init__(self, models: Models, profile: Profile, *, use_llm: bool = True) -> None:
+    def __init__(self, models: Models, profile: Profile, *, use_llm: bool = True, strict: bool = True) -> None:
+        """Unless `strict`, a named model may go unused, since another direction may need it."""
+        self._strict = strict
+        self.named: set[str] = set()  # the translators that were named and have served
         self._models, self._profile, self._use_llm = models, profile, use_llm
         self.chosen: dict[str, Entry] = {}
         self.loaded: dict[str, Loaded] = {}
@@ -53,7 +67,7 @@ class Planner:
             self.chosen[key].name: loaded.gpu_problem for key, loaded in self.loaded.items() if loaded.gpu_problem
         }
         about_gpu = f"running {', '.join(on_cpu)} on the CPU: {'; '.join(dict.fromkeys(on_cpu.values()))}"
-        return [Notice("fallback", message) for message in self._fallbacks + [about_gpu] * bool(on_cpu)]
+        return [Notice("fallback", message) for message in dict.fromkeys(self._fallbacks + [about_gpu] * bool(on_cpu))]
 
     def plan(self, settings: Settings) -> Plan:
         """The recogniser is the largest download, so whatever else can fail goes first."""
@@ -67,13 +81,25 @@ class Planner:
         if not recogniser.knows(settings.source) or self.chosen["asr"].lang not in ("", settings.source):
             raise SettingsError(f"{self.chosen['asr'].name} does not know {NAMES[settings.source]}")
         names = {key: entry.name for key, entry in self.chosen.items()}
-        return Plan(recogniser, hops, voices, names, {key: self.fingerprint(key) for key in names}, self.notices())
+        return Plan(
+            settings.source,
+            recogniser,
+            hops,
+            voices,
+            names,
+            {key: self.fingerprint(key) for key in names},
+            self.notices(),
+        )
 
     def fingerprint(self, key: str) -> str:
         """It changes with the weights, so that nothing cached outlives the model that made it."""
         if key not in self.loaded:
             return self.chosen[key].name
         return hashlib.sha256(repr(self.loaded[key].artifact.manifest.sha256).encode()).hexdigest()[:16]
+
+    def recogniser_name(self, lang: str) -> str:
+        self._first("asr", "recogniser", (), self.recognisers(lang))
+        return self.chosen["asr"].name
 
     def recognisers(self, lang: str) -> list[Entry]:
         """The profile's, then the smaller ones."""
@@ -86,9 +112,10 @@ class Planner:
     def hops(self, settings: Settings, *, can_be_direct: bool) -> list[Hop]:
         """A pair without English goes through English, unless one model can be had that does it alone."""
         source, targets = settings.source, settings.targets
-        if DIRECT in settings.mt and not can_be_direct:
+        if DIRECT in settings.mt and not can_be_direct and self._strict:
             raise SettingsError("`direct` translates speech, not text, and only with a recogniser that was taught to")
-        entries = [find_entry(name, "translator") for name in settings.mt if name != CLOUD]
+        names = [name for name in settings.mt if name != CLOUD and (can_be_direct or name != DIRECT)]
+        entries = [find_entry(name, "translator") for name in names]
 
         def named_for(pair: tuple[str, str]) -> list[Entry]:
             return [entry for entry in entries if self._serves(entry, *pair)]
@@ -98,8 +125,10 @@ class Planner:
             whole = (source, target)
             in_one = ENGLISH in whole or named_for(whole) or (not settings.mt and self._has_llm_for(*whole))
             routes[target] = [whole] if in_one else [(source, ENGLISH), (ENGLISH, target)]
-        for entry in entries:
-            if not any(entry in named_for(pair) for route in routes.values() for pair in route):
+        for name, entry in zip(names, entries, strict=True):
+            if any(entry in named_for(pair) for route in routes.values() for pair in route):
+                self.named.add(name)
+            elif self._strict:
                 wanted = ", ".join(f"{source}>{target}" for target in targets) or "anything, as there is no target"
                 raise SettingsError(f"{entry.name} does not translate {wanted}")
         hops: dict[tuple[str, str], Hop] = {}
@@ -139,7 +168,7 @@ class Planner:
         entries.sort(key=lambda entry: entry.name == ESPEAK)  # it fits every language, so it takes what is left
         speaks = {e.name: e.lang or ("" if e.name == ESPEAK else self._engine(e).lang) for e in entries}
         for name, lang in speaks.items():
-            if lang and lang not in map(spoken, langs):
+            if self._strict and lang and lang not in map(spoken, langs):
                 raise SettingsError(
                     f"{name} speaks {NAMES.get(lang, lang)}, not {' or '.join(NAMES[x] for x in langs)}"
                 )

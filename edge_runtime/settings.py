@@ -1,14 +1,14 @@
 """What to interpret, and with which models. The CLI and the API build the same value."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from edge_runtime.errors import SettingsError
-from edge_runtime.languages import language_code, spoken
+from edge_runtime.languages import ENGLISH, language_code, spoken
 
 LATENCIES = ("fast", "balanced", "careful")
-DIRECT, CLOUD = "direct", "cloud"
+DIRECT, CLOUD, AUTO = "direct", "cloud", "auto"
 KEY_VARIABLE = "EDGE_INTERPRET_CLOUD_KEY"
 _MAX_DEADLINE_S = 600
 
@@ -69,7 +69,7 @@ def key_for(url: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    source: str
+    source: str  # a language, several with commas between them, or AUTO
     targets: tuple[str, ...] = ()
     asr: str | None = None
     mt: tuple[str, ...] = ()
@@ -83,13 +83,38 @@ class Settings:
     encoding: str | None = None
     remember: bool = False
     cloud: Cloud | None = None
+    speakers: bool = False
+    strict: bool = True  # a named model that fits none of the languages is an error
+    realtime: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "source", language_code(self.source))
+        sources = [AUTO] if self.source.strip().lower() == AUTO else map(language_code, self.source.split(","))
+        object.__setattr__(self, "source", ",".join(dict.fromkeys(sources)))
         object.__setattr__(self, "targets", tuple(dict.fromkeys(map(language_code, self.targets))))
         if self.latency not in LATENCIES:
             raise SettingsError(f"unknown latency {self.latency!r}: use one of {', '.join(LATENCIES)}")
-        if spoken(self.source) in map(spoken, self.targets):
+        if len(self.sources) == 1 and spoken(self.source) in map(spoken, self.targets):
             raise SettingsError(f"{spoken(self.source)} is both the source and a target; for captions, name no target")
         if CLOUD in self.mt and not self.cloud:
             raise SettingsError("--mt cloud needs --cloud URL")
+        if self.realtime:
+            check_url(
+                self.realtime, ("ws", "wss"), "the realtime address must be like wss://host/v1/realtime/translations"
+            )
+            if len(self.targets) != 1:
+                raise SettingsError("a realtime endpoint translates into exactly one language")
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """Empty if any language may be spoken."""
+        return () if self.source == AUTO else tuple(self.source.split(","))
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """Those that the user's files are about, the source first."""
+        return tuple(dict.fromkeys((*(self.sources or (ENGLISH,)), *self.targets)))
+
+    def direction(self, source: str) -> "Settings":
+        """For while this language is spoken. It is not translated into itself."""
+        targets = tuple(target for target in self.targets if spoken(target) != spoken(source))
+        return replace(self, source=source, targets=targets, realtime=None)

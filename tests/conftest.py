@@ -3,6 +3,9 @@
 import hashlib
 import os
 import shutil
+import subprocess
+import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -111,3 +114,21 @@ def tiny_bart(tmp_path_factory):
     from tiny_models import train_bart
 
     return train_bart(tmp_path_factory.mktemp("bart"))
+
+
+@pytest.fixture
+def virtual_devices(monkeypatch):
+    with tempfile.TemporaryDirectory() as folder:  # short, since it will hold a socket
+        socket = Path(folder, "pulse/native")
+        monkeypatch.setenv("XDG_RUNTIME_DIR", folder)
+        for name, value in {"SERVER": f"unix:{socket}", "SOURCE": "mic.monitor", "SINK": "speaker"}.items():
+            monkeypatch.setenv(f"PULSE_{name}", value)
+        modules = [f"module-null-sink sink_name={name} norewinds=1" for name in ("mic", "speaker")]
+        modules.append("module-native-protocol-unix auth-anonymous=1")
+        command = ["pulseaudio", "-n", "--exit-idle-time=-1", *(f"--load={module}" for module in modules)]
+        with subprocess.Popen(command, env=os.environ | {"HOME": folder}, stderr=subprocess.DEVNULL) as server:
+            while not socket.exists():
+                assert server.poll() is None
+                time.sleep(0.05)
+            yield
+            server.terminate()

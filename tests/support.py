@@ -211,23 +211,24 @@ def wait_until(is_done, patience_s=120):
     return result
 
 
-def tool(name):
-    """A program that `scripts/setup dev` installs from conda-forge, where it can."""
-    found = shutil.which(name, path=os.pathsep.join([str(Path(sys.prefix, "tools/bin")), os.environ["PATH"]]))
-    return found or pytest.skip(f"{name} is not installed")
+def tool(*names):
+    """The first of these programs that is installed. `scripts/setup dev` installs each, where it can."""
+    path = os.pathsep.join([str(Path(sys.prefix, "tools/bin")), os.environ["PATH"]])
+    return next(filter(None, (shutil.which(name, path=path) for name in names)), None) or pytest.skip(f"no {names[0]}")
 
 
 def stream_words(translator, sentences, target="de", latency="balanced", **settings):
     """Feed English to a translation stream a word at a time, with the next word as its draft."""
     aids = Aids(Settings("en", (target,), **settings), None)
     hop = Hop("en", target, translator, "" if translator else "cloud")
-    stream, events = TranslationStream(Resolver(hop, aids), latency), []
+    stream, events = TranslationStream(target, latency), []
+    resolver = Resolver(hop, aids)
     for number, sentence in enumerate(sentences):
         pieces = re.findall(r" \S+", f" {sentence}")
         for at, piece in enumerate(pieces):
             texts = [Transcript("en", piece, at * 0.4, (at + 1) * 0.4, number, at == len(pieces) - 1)]
             texts.append(Draft("en", "".join(pieces[at + 1 : at + 2])))
-            events += [event for batch in stream.update(texts) for event in batch]
+            events += [event for batch in stream.update(texts, resolver) for event in batch]
     return events
 
 

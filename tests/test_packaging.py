@@ -17,6 +17,7 @@ def test_the_wheel_holds_all_code_and_data_under_one_package(tmp_path):
     wanted = {path.relative_to(ROOT).as_posix() for path in (ROOT / "edge_runtime").rglob("*.py")}
     for folder in ("models", "quantize", "cache", "device_profiles"):
         wanted |= {f"edge_runtime/data/{folder}/{path.name}" for path in (ROOT / folder).glob("*.*")}
+    wanted |= {path.relative_to(ROOT).as_posix() for path in (ROOT / "edge_runtime/server/web").iterdir()}
     assert shipped == wanted | {"edge_runtime/py.typed"}
     script = (
         "import sys, edge_runtime.cli.main as m; m.main(['models', 'list']); print(m.__file__, 'torch' in sys.modules)"

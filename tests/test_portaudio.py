@@ -7,35 +7,14 @@ import re
 import signal
 import struct
 import subprocess
-import tempfile
 import termios
 import time
-from pathlib import Path
 
 import numpy as np
-import pytest
 from support import COMMAND, INTO_GERMAN, WEATHER, cli, robot, transcribe, words, write_wav
 
 from edge_runtime.audio.samples import MODEL_RATE, to_mono
 from edge_runtime.data import starter_phrases
-
-
-@pytest.fixture
-def virtual_devices(monkeypatch):
-    with tempfile.TemporaryDirectory() as folder:  # short, since it will hold a socket
-        socket = Path(folder, "pulse/native")
-        monkeypatch.setenv("XDG_RUNTIME_DIR", folder)
-        for name, value in {"SERVER": f"unix:{socket}", "SOURCE": "mic.monitor", "SINK": "speaker"}.items():
-            monkeypatch.setenv(f"PULSE_{name}", value)
-        modules = [f"module-null-sink sink_name={name} norewinds=1" for name in ("mic", "speaker")]
-        modules.append("module-native-protocol-unix auth-anonymous=1")
-        command = ["pulseaudio", "-n", "--exit-idle-time=-1", *(f"--load={module}" for module in modules)]
-        with subprocess.Popen(command, env=os.environ | {"HOME": folder}, stderr=subprocess.DEVNULL) as server:
-            while not socket.exists():
-                assert server.poll() is None
-                time.sleep(0.05)
-            yield
-            server.terminate()
 
 
 def test_spanish_into_the_microphone_is_heard_in_english_before_it_ends(virtual_devices, models, tmp_path):

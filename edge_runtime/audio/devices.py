@@ -1,24 +1,31 @@
-"""Microphones and speakers through PortAudio. Each is opened at its own rate, and found by name."""
+"""Finds and opens PortAudio's devices. Each is opened at its own rate, and found by name."""
 
+import re
 import threading
+import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any
 
-from edge_runtime.audio.samples import Resampler, to_mono
-from edge_runtime.audio.sources import AudioSource
-from edge_runtime.buffer import BufferClosedError, DoubleBuffer
+from edge_runtime.audio import pulse
+from edge_runtime.audio.pulse import Direction
 from edge_runtime.errors import DeviceError
-from edge_runtime.events import Notice, Samples, Speech
 
-Direction = Literal["input", "output"]
-_NOUNS = {"input": "microphone", "output": "speaker"}
+PULSE = "pulse:"
+NOUNS = {"input": "microphone", "output": "speaker"}
+STALL_S, RETRY_S = 2.0, 1.0  # PortAudio has no event for an unplugged device: its callbacks just stop
+PRIVACY_ADVICE = "check that it is not muted, and that the system's privacy settings let this program use it"
 _BLOCK_S = 0.02
-_MICROPHONE_BACKLOG_S = 60
-_SPEAKER_BACKLOG_S = 5
-_STALL_S = 5  # PortAudio has no event for an unplugged device: its callbacks just stop
+_RESTART_INTERVAL_S = 5  # each restart is a click in the devices that still work
+_THROUGH_PULSE = ("default", "pulse", "pipewire")
+_CABLE = re.compile(r"blackhole \d+ch|soundflower|\bcable(?:-[a-d])?\b", re.IGNORECASE)
+_TAP = re.compile(r"stereo ?mix|what u hear|monitor of|\[loopback\]", re.IGNORECASE)
+
+_lock = threading.RLock()
+_open_ports: set["Port"] = set()
+_restarts = deque([-float(_RESTART_INTERVAL_S)], maxlen=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +36,7 @@ class Device:
     channels: int
     sample_rate: int
     is_default: bool
+    pulse_name: str = ""
 
 
 @contextmanager
@@ -40,11 +48,12 @@ def _portaudio(action: str) -> Iterator[Any]:
     try:
         yield sounddevice
     except sounddevice.PortAudioError as error:
-        raise DeviceError(f"cannot {action}: {error}") from error
+        advice = f"; {PRIVACY_ADVICE}" * action.startswith("open the microphone")
+        raise DeviceError(f"cannot {action}: {error}{advice}") from error
 
 
 def list_devices() -> list[Device]:
-    with _portaudio("list the audio devices") as sounddevice:
+    with _lock, _portaudio("list the audio devices") as sounddevice:
         directions: tuple[Direction, ...] = ("input", "output")
         return [
             Device(
@@ -58,7 +67,7 @@ def list_devices() -> list[Device]:
 
 def find_device(devices: list[Device], direction: Direction, name: str | None) -> Device:
     """The default device, or the one with this name or with this in its name."""
-    noun, devices = _NOUNS[direction], [device for device in devices if device.direction == direction]
+    noun, devices = NOUNS[direction], [device for device in devices if device.direction == direction]
     if name is None:
         matches = [device for device in devices if device.is_default]
     else:
@@ -72,102 +81,86 @@ def find_device(devices: list[Device], direction: Direction, name: str | None) -
     return matches[0]
 
 
-def _stream_options(device: Device) -> dict[str, Any]:
-    return {
-        "device": device.index,
-        "samplerate": device.sample_rate,
-        "channels": min(device.channels, 2),  # some hardware refuses mono, and has the microphone on either side
-        "blocksize": round(_BLOCK_S * device.sample_rate),
-        "dtype": "float32",
-    }
+def locate(direction: Direction, name: str | None) -> Device:
+    """Like `find_device`, on this machine. `pulse:NAME` is one source or sink of PulseAudio or PipeWire."""
+    if not (name and name.startswith(PULSE)):
+        return find_device(list_devices(), direction, name)
+    if (own := name.removeprefix(PULSE)) not in (known := pulse.names(direction)):
+        raise DeviceError(f"no {NOUNS[direction]} is called {name!r}; found: {', '.join(PULSE + x for x in known)}")
+    return replace(find_device(list_devices(), direction, "pulse"), name=name, is_default=False, pulse_name=own)
 
 
-class Microphone(AudioSource):
-    """Records while it is iterated. It cannot wait, so audio that finds no room becomes an `overrun` notice."""
+def hears(microphone: Device, speaker: Device) -> bool:
+    """Whether the one is only a tap on the other."""
+    if {microphone.name.removeprefix(PULSE), speaker.name.removeprefix(PULSE)} <= {
+        *_THROUGH_PULSE,
+        microphone.pulse_name,
+        speaker.pulse_name,
+    }:
+        with suppress(DeviceError):
+            source, sink = (device.pulse_name or pulse.default(device.direction) for device in (microphone, speaker))
+            return source == f"{sink}.monitor"
+    cables = [match and match.group().casefold() for match in map(_CABLE.search, (microphone.name, speaker.name))]
+    return bool(cables[0] and cables[0] == cables[1]) or bool(_TAP.search(microphone.name) and speaker.is_default)
 
-    live = True
 
-    def __init__(self, name: str | None = None) -> None:
-        self.device = find_device(list_devices(), "input", name)
-        self.sample_rate = self.device.sample_rate
+class Port:
+    """A PortAudio stream that can be opened again after its device has gone and come back."""
+
+    def __init__(self, device: Device, callback: Callable[..., None]) -> None:
+        self.device, self._callback = device, callback
         self._stream: Any = None
 
-    def __iter__(self) -> Iterator[Samples | Notice]:
-        blocks: DoubleBuffer[tuple[int, Samples]] = DoubleBuffer(_MICROPHONE_BACKLOG_S * self.sample_rate)
-        lost_frames = 0
-
-        def record(block: Samples, frames: int, _time: Any, status: Any) -> None:
-            nonlocal lost_frames
-            lost_frames += frames * status.input_overflow  # PortAudio does not say how much
-            lost_frames = 0 if blocks.put((lost_frames, block.copy()), frames, wait=False) else lost_frames + frames
-
-        with _portaudio(f"open the microphone {self.device.name!r}") as sounddevice:
-            self._stream = sounddevice.InputStream(callback=record, **_stream_options(self.device))
-            self._stream.start()
-        with suppress(BufferClosedError):
-            while gathered := blocks.take(_STALL_S):
-                for lost, block in gathered:
-                    if lost:
-                        yield Notice("overrun", f"about {lost / self.sample_rate:.2f} s of microphone audio was lost")
-                    yield to_mono(block)
-        raise DeviceError(f"the microphone {self.device.name!r} has stopped delivering audio")
-
-    def close(self) -> None:
-        if self._stream is not None:
-            self._stream.close()
-
-
-class Speaker:
-    """Plays speech in the order written. Leaving its `with` block waits for the end, unless by an exception."""
-
-    def __init__(self, name: str | None = None) -> None:
-        self.device = find_device(list_devices(), "output", name)
-        self._queue: deque[Samples] = deque()
-        self._resamplers: dict[int, Resampler] = {}
-        self._written_frames = self._played_frames = 0
-        self._played = threading.Event()
-        with _portaudio(f"open the speaker {self.device.name!r}") as sounddevice:
-            self._stream = sounddevice.OutputStream(callback=self._play, **_stream_options(self.device))
+    def open(self) -> None:
+        device, noun = self.device, NOUNS[self.device.direction]
+        with (
+            _lock,
+            _portaudio(f"open the {noun} {device.name!r}") as sounddevice,
+            pulse.choosing(device.direction, device.pulse_name),
+        ):
+            kind = sounddevice.InputStream if device.direction == "input" else sounddevice.OutputStream
+            self._stream = kind(
+                device=device.index,
+                samplerate=device.sample_rate,
+                channels=min(device.channels, 2),  # some hardware refuses mono, and has the microphone on either side
+                blocksize=round(_BLOCK_S * device.sample_rate),
+                dtype="float32",
+                callback=self._callback,
+            )
+            _open_ports.add(self)
             self._stream.start()
 
-    def __enter__(self) -> "Speaker":
-        return self
+    def reopen(self) -> bool:
+        """PortAudio lists devices only when it starts. Starting it again ends every stream, so that comes second."""
+        self.close()
+        for is_restart in (False, True):
+            with _lock, suppress(DeviceError), _portaudio("look for devices") as sounddevice:
+                others = list(_open_ports) if is_restart else []
+                if is_restart and time.monotonic() - _restarts[-1] < (_RESTART_INTERVAL_S if others else 0):
+                    break
+                if is_restart:
+                    _restarts.append(time.monotonic())
+                    for port in others:
+                        port.close()
+                    sounddevice._terminate()
+                    sounddevice._initialize()
+                for port in others:
+                    with suppress(DeviceError):
+                        port._open_by_name()
+                self._open_by_name()
+                return True
+        return False
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        try:
-            if error_type is None:
-                self._wait_for_backlog(0)
-                self._stream.stop()
-        finally:
-            self._stream.close()
+    def close(self, *, finish: bool = False) -> None:
+        with _lock:
+            stream, self._stream = self._stream, None
+            _open_ports.discard(self)
+            if stream is not None:
+                (stream.stop if finish else stream.abort)()
+                stream.close()
 
-    def played_s(self) -> float:
-        """Seconds of speech played so far, silence not counted."""
-        return self._played_frames / self.device.sample_rate
-
-    def write(self, speech: Speech) -> None:
-        self._wait_for_backlog(_SPEAKER_BACKLOG_S)
-        if speech.sample_rate not in self._resamplers:
-            self._resamplers[speech.sample_rate] = Resampler(speech.sample_rate, self.device.sample_rate)
-        samples = self._resamplers[speech.sample_rate].process(speech.samples, last=speech.final)
-        self._written_frames += len(samples)
-        self._queue.append(samples)
-
-    def _wait_for_backlog(self, backlog_s: float) -> None:
-        while self._written_frames - self._played_frames > backlog_s * self.device.sample_rate:
-            self._played.clear()
-            if not self._played.wait(_STALL_S):
-                raise DeviceError(f"the speaker {self.device.name!r} has stopped playing")
-
-    def _play(self, out: Samples, frames: int, _time: Any, _status: Any) -> None:
-        filled = 0
-        while self._queue and filled < frames:
-            samples = self._queue.popleft()
-            count = min(len(samples), frames - filled)
-            out[filled : filled + count] = samples[:count, None]
-            if count < len(samples):
-                self._queue.appendleft(samples[count:])
-            filled += count
-        out[filled:] = 0
-        self._played_frames += filled
-        self._played.set()
+    def _open_by_name(self) -> None:
+        """A device can come back with another number, which ALSA also puts in its name."""
+        name = self.device.name if self.device.pulse_name else re.sub(r" \(hw:\d+,\d+\)$", "", self.device.name)
+        self.device = replace(locate(self.device.direction, name), sample_rate=self.device.sample_rate)
+        self.open()

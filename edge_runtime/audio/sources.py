@@ -3,14 +3,16 @@
 import io
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from edge_runtime.audio.samples import MODEL_RATE, NO_SAMPLES, Resampler, check_rate, to_mono
 from edge_runtime.errors import InputError
-from edge_runtime.events import Notice, Samples
+from edge_runtime.events import Committed, Notice, Samples
 
 _READ_BYTES = 32768
 # A playlist can name other files and addresses; nothing but the file itself may be opened.
@@ -19,14 +21,32 @@ _NO_OTHER_INPUTS = {"protocol_whitelist": "none"}
 _LOW_DELAY = {"probesize": "32", "analyzeduration": "1", "max_size": "2048"}
 
 
+class EndOfUtterance:
+    """Among a source's blocks, it closes the sentence."""
+
+
+END_OF_UTTERANCE = EndOfUtterance()
+
+
+@dataclass(frozen=True, slots=True)
+class Earlier:
+    """Before a source's blocks: what an interrupted run had done."""
+
+    events: Sequence[Committed]
+
+
+Block = Samples | Notice | EndOfUtterance | Earlier
+
+
 class AudioSource(ABC):
     """Blocks of mono samples. A `live` source arrives as it is spoken, so text is committed as early as is safe."""
 
     sample_rate: int = MODEL_RATE
     live: bool = False
+    duration_s: float | None = None  # if it is known
 
     @abstractmethod
-    def __iter__(self) -> Iterator[Samples | Notice]: ...
+    def __iter__(self) -> Iterator[Block]: ...
 
     @abstractmethod
     def close(self) -> None:
@@ -34,7 +54,10 @@ class AudioSource(ABC):
 
 
 class _ByteSource(AudioSource):
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            self.name, self._file = "the file", path
+            return
         from_stdin = path == "-"
         self.name = "standard input" if from_stdin else os.fspath(path)
         try:
@@ -71,7 +94,7 @@ class RawAudio(_ByteSource):
 class AudioFile(_ByteSource):
     """The sound of any audio or video file that FFmpeg reads, or of standard input if the path is `-`."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
         super().__init__(path)
         self._blocks = self._decode()
         # A file is tried now, so that a bad one is refused before any model is fetched.
@@ -90,6 +113,7 @@ class AudioFile(_ByteSource):
             with self._file, av.open(self._file, "r", options=options, metadata_errors="ignore") as container:
                 if not container.streams.audio:
                     raise InputError(f"{self.name} has no sound track")
+                self.duration_s = container.duration / av.time_base if container.duration else None
                 for frame in container.decode(container.streams.audio[0]):
                     if frame.sample_rate != rate:  # joined recordings can change rate in mid-file
                         yield from () if not read_s else (resampler.process(NO_SAMPLES, last=True),)

@@ -1,9 +1,9 @@
 """Speech written to an audio file, each piece at the time when it is due."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import av
 import numpy as np
@@ -18,6 +18,7 @@ _FORMATS = {
     ".flac": ("flac", "flac", None),
     ".mp3": ("mp3", "libmp3lame", None),
     ".m4a": ("ipod", "aac", None),
+    ".aac": ("adts", "aac", None),
     ".ogg": ("ogg", "libopus", 48000),
     ".opus": ("ogg", "libopus", 48000),
 }
@@ -30,15 +31,20 @@ def check_speech_path(path: Path) -> None:
 
 
 class SpeechFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, file: IO[bytes] | None = None) -> None:
+        """With `file`, that is written to and left open, and `path` gives only the format."""
         check_speech_path(path)
         self._path = path
         container_format, self._codec, self._codec_rate = _FORMATS[path.suffix.lower()]
         self._stream: Any = None
         self._written_frames = 0
         with self._reporting():
-            self._file = path.open("wb", buffering=0)
-            self._container = av.open(self._file, "w", format=container_format)
+            self._file = nullcontext() if file else path.open("wb", buffering=0)
+            self._container: Any = av.open(
+                file or self._file,
+                "w",
+                format=container_format,
+            )
 
     def __enter__(self) -> "SpeechFile":
         return self

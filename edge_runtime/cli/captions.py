@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from edge_runtime.audio.sources import AudioSource
+from edge_runtime.audio.sources import AudioSource, Block
 from edge_runtime.cli.terminal import fit, tell
-from edge_runtime.events import Committed, Draft, Event, Notice, Ready, Samples
+from edge_runtime.events import Committed, Draft, Event, Notice, Ready, Translation
+from edge_runtime.settings import AUTO
 
 _DIM, _PLAIN = "\x1b[2m", "\x1b[0m"
 _METER_CELLS, _METER_FLOOR_DB = 20, -60
@@ -24,14 +25,23 @@ class MeteredSource(AudioSource):
 
     def __init__(self, source: AudioSource) -> None:
         self._source, self.sample_rate, self.live = source, source.sample_rate, source.live
+        self.duration_s = source.duration_s
         self.level_db, self.read_s = -math.inf, 0.0
 
-    def __iter__(self) -> Iterator[Samples | Notice]:
+    def __iter__(self) -> Iterator[Block]:
         for block in self._source:
             if isinstance(block, np.ndarray) and len(block):
                 self.level_db = 10 * math.log10(float(np.mean(block**2)) + 1e-10)
                 self.read_s += len(block) / self.sample_rate
             yield block
+
+    def progress(self) -> str:
+        whole = (
+            f" of {self.duration_s:.0f} s, {min(1.0, self.read_s / self.duration_s):.0%}"
+            if self.duration_s
+            else " s read"
+        )
+        return f"{self.read_s:.0f}{whole}"
 
     def close(self) -> None:
         self._source.close()
@@ -39,7 +49,7 @@ class MeteredSource(AudioSource):
 
 class JsonLines:
     def show(self, event: Event) -> None:
-        print(json.dumps(event.to_dict(), ensure_ascii=False))
+        sys.stdout.write(json.dumps(event.to_dict(), ensure_ascii=False) + "\n")  # in one piece: threads share it
 
     def close(self) -> None:
         pass
@@ -49,13 +59,15 @@ class PlainLines:
     """One line a finished sentence. With a single language there is no label, so the output is plain text."""
 
     def __init__(self, langs: Sequence[str]) -> None:
-        self._labels = {lang: f"{lang}: " if len(langs) > 1 else "" for lang in langs}
+        self._has_labels = len(set(langs)) != 1 or AUTO in langs
         self._sentences: dict[str, str] = defaultdict(str)
+        self._speakers: dict[str, int | None] = {}
 
     def show(self, event: Event) -> None:
         if isinstance(event, Notice):
             tell(event)
         elif isinstance(event, Committed):
+            self._speakers[event.lang] = event.speaker
             self._sentences[event.lang] += event.text
             if event.final:
                 self._print_sentence(event.lang)
@@ -66,15 +78,19 @@ class PlainLines:
 
     def _print_sentence(self, lang: str) -> None:
         if sentence := self._sentences.pop(lang).strip():
-            print(f"{self._labels[lang]}{sentence}")
+            sys.stdout.write(f"{self._label(lang)}{sentence}\n")
+
+    def _label(self, lang: str) -> str:
+        speaker = self._speakers.get(lang)
+        return f"{lang}: " * self._has_labels + f"[{speaker}] " * bool(speaker)
 
 
 class LiveCaptions(PlainLines):
     """Finished sentences scroll up. Below them stand a row a language, drafts dimmed, and a row of level and lag."""
 
-    def __init__(self, langs: Sequence[str], meter: MeteredSource) -> None:
+    def __init__(self, langs: Sequence[str], meter: MeteredSource, keys: str = "") -> None:
         super().__init__(langs)
-        self._meter, self._lag_lang = meter, langs[-1]
+        self._meter, self._langs, self._keys = meter, [lang for lang in dict.fromkeys(langs) if lang != AUTO], keys
         self._drafts: dict[str, str] = defaultdict(str)
         self._lag = "-"
         self._lock, self._closed = threading.Lock(), threading.Event()
@@ -82,16 +98,18 @@ class LiveCaptions(PlainLines):
 
     def show(self, event: Event) -> None:
         with self._lock:
+            if isinstance(event, Draft | Committed) and event.lang not in self._langs:
+                self._langs.insert(0, event.lang)
             if isinstance(event, Draft):
                 self._drafts[event.lang] = event.text
             elif isinstance(event, Committed):
                 self._drafts[event.lang] = ""
-                if event.lang == self._lag_lang:
+                if event.lang == self._langs[-1] or isinstance(event, Translation):
                     self._lag = f"{max(0.0, self._meter.read_s - event.end):.1f} s"
             self._erase()
             super().show(event)
             if isinstance(event, Ready):
-                print(f"{_DIM}{', '.join(event.models.values())}; Ctrl-C finishes{_PLAIN}")
+                print(f"{_DIM}{', '.join(event.models.values())}; {self._keys}Ctrl-C finishes{_PLAIN}")
                 self._ticker.start()
             self._draw()
 
@@ -113,13 +131,15 @@ class LiveCaptions(PlainLines):
     def _draw(self) -> None:
         """The cursor is left at the top of the rows, so that whatever is printed next takes their place."""
         columns, rows = shutil.get_terminal_size().columns - 1, []
-        for lang, label in self._labels.items():
-            draft = self._drafts[lang]
+        for lang in self._langs:
+            label, draft = self._label(lang), self._drafts[lang]
             text = fit((self._sentences.get(lang, "") + draft).lstrip(), columns - len(label))
             split = max(0, len(text) - len(draft))
             rows.append(f"{label}{text[:split]}{_DIM}{text[split:]}{_PLAIN}")
         cells = round(_METER_CELLS * min(1.0, max(0.0, 1 - self._meter.level_db / _METER_FLOOR_DB)))
-        timing = f"lag {self._lag}" if self._meter.live else f"{self._meter.read_s:.0f} s read"
+        timing = f"lag {self._lag}" if self._meter.live else self._meter.progress()
         rows.append(f"{_DIM}{fit(f'[{chr(0x2588) * cells:·<{_METER_CELLS}}] {timing}', columns)}{_PLAIN}")
-        sys.stdout.write("\r" + "\x1b[K\n".join(rows) + f"\x1b[K\x1b[{len(rows) - 1}A\r")
+        sys.stdout.write(
+            "\r" + "\x1b[K\n".join(rows) + f"\x1b[K\x1b[{len(rows) - 1}A\r" if len(rows) > 1 else "\r" + rows[0]
+        )
         sys.stdout.flush()

@@ -11,7 +11,7 @@ from edge_runtime.data import starter_phrases
 from edge_runtime.errors import SettingsError
 from edge_runtime.events import Samples
 from edge_runtime.languages import spoken
-from edge_runtime.voice.stream import Voice
+from edge_runtime.voice.engine import Voice
 
 _SENTENCES = 3
 _PAUSE_S = 0.8

@@ -8,12 +8,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edge_runtime.audio.devices import Direction, Microphone, Speaker
+from edge_runtime.audio.microphone import Microphone
+from edge_runtime.audio.pulse import Direction
 from edge_runtime.audio.samples import MODEL_RATE, resample
+from edge_runtime.audio.speaker import Speaker
 from edge_runtime.cli import options
 from edge_runtime.cli.terminal import table
 from edge_runtime.data import starter_phrases
 from edge_runtime.errors import DeviceError, ModelError
+from edge_runtime.events import Notice
 from edge_runtime.languages import ENGLISH, language_code, spoken
 from edge_runtime.loading import Loaded, Models, place
 from edge_runtime.planning import Planner
@@ -25,8 +28,8 @@ from edge_runtime.voice.espeak import EspeakVoice
 
 _TYPICAL_WINDOW_S = 7
 # The longest that each stage's step may take to keep up with ease, and to keep up at all.
-_LIMITS_S = {"recogniser": (0.35, 1.5), "translator": (0.5, 2.5), "voice": (0.25, 0.7)}
-_STEPS = {"recogniser": "an update", "translator": "a sentence", "voice": "a second of speech"}
+_LIMITS_S = {"recogniser": (0.35, 1.5), "translator": (0.5, 2.5), "voice": (0.25, 0.7), "embedder": (0.05, 0.2)}
+_STEPS = {"recogniser": "an update", "translator": "a sentence", "voice": "a second of speech", "embedder": "an update"}
 
 
 def register(add_command: options.AddCommand) -> None:
@@ -61,7 +64,8 @@ def _check_device(direction: Direction, name: str | None) -> list[str]:
                 return ["ok", what, speaker.device.name]
         microphone = Microphone(name)
         try:
-            next(iter(microphone))
+            if isinstance(block := next(iter(microphone)), Notice):
+                raise DeviceError(block.message)
         finally:
             microphone.close()
     except DeviceError as error:
@@ -132,6 +136,8 @@ def _step_s(loaded: Loaded) -> float:
         source, target = next(iter(manifest.details.get("pairs", ())), "en>de").split(">")
         sentence = phrases.get(spoken(source), phrases[ENGLISH])[1]
         return _median_s(lambda: engine.translate([Request(sentence)], source, target, aligned=True))
+    if manifest.role == "embedder":
+        return _median_s(lambda: engine.embed(np.ones(MODEL_RATE * 3 // 2, np.float32)))
     if manifest.role == "voice":
         sentence = phrases.get(engine.lang, phrases[ENGLISH])[1]
         return (

@@ -5,11 +5,12 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
-from edge_runtime.cli import cache, devices, doctor, models, run, text, toolchain
+from edge_runtime.cli import cache, call, devices, doctor, models, run, serve, text, toolchain
 from edge_runtime.cli.terminal import complain
 from edge_runtime.data import read_toml
 from edge_runtime.errors import InterpreterError, SettingsError
@@ -39,7 +40,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         commands[name].add_argument("--settings", type=Path, metavar="FILE", help="read options from a TOML file")
         return commands[name]
 
-    for module in (run, text, devices, doctor, models, cache, toolchain):
+    for module in (run, call, serve, text, devices, doctor, models, cache, toolchain):
         module.register(add_command)
     return parser, commands
 
@@ -80,7 +81,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
     try:
-        args = parse(sys.argv[1:] if argv is None else argv)
+        arguments = sys.argv[1:] if argv is None else argv
+        args = parse(arguments)
+        args.read_again = partial(parse, arguments)
         return int(args.handler(args) or 0)
     except InterpreterError as error:
         complain(f"error: {error}")

@@ -9,7 +9,7 @@ from edge_runtime.cli.terminal import ProgressLine
 from edge_runtime.errors import SettingsError
 from edge_runtime.interpreter import Interpreter
 from edge_runtime.loading import Models
-from edge_runtime.settings import KEY_VARIABLE, Cloud
+from edge_runtime.settings import KEY_VARIABLE, LATENCIES, Cloud
 
 AddCommand = Callable[[str, str], argparse.ArgumentParser]
 
@@ -24,6 +24,10 @@ def listed(value: str) -> tuple[str, ...]:
 def add_loading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", metavar="NAME", help="a device profile's name or file (default: detected)")
     parser.add_argument("--offline", action="store_true", help="use only the models that are installed")
+
+
+def add_latency(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--latency", choices=LATENCIES, default="balanced", help="trade lag against accuracy")
 
 
 def add_mt(parser: argparse.ArgumentParser) -> None:
@@ -46,12 +50,15 @@ def add_encoding(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="of files that are not Unicode, such as gbk or cp1252")
 
 
-def add_aids(parser: argparse.ArgumentParser) -> None:
+def add_aids(parser: argparse.ArgumentParser, *, can_remember: bool = True) -> None:
     files: dict[str, Any] = {"type": _files, "default": (), "metavar": "FILE"}
     parser.add_argument("--glossary", **files, help="terms to hear and translate right: CSV, TSV, XLSX or TBX")
     parser.add_argument("--phrasebook", **files, help="whole phrases: a table, TMX, or everyday, meeting or travel")
     add_encoding(parser)
-    parser.add_argument("--remember", action="store_true", help="keep translations and speech on disk for later runs")
+    if can_remember:
+        parser.add_argument(
+            "--remember", action="store_true", help="keep translations and speech on disk for later runs"
+        )
     group = parser.add_argument_group("cloud", f"Nothing is sent without --cloud. The key is read from {KEY_VARIABLE}.")
     group.add_argument("--cloud", metavar="URL", help="an OpenAI-compatible API for hard sentences, ending in /v1")
     group.add_argument("--cloud-model", metavar="NAME", help="needed if it offers more than one")
@@ -83,14 +90,20 @@ def cloud_from(args: argparse.Namespace) -> Cloud | None:
 
 def interpreter_from(args: argparse.Namespace, targets: Sequence[str], **options: Any) -> Interpreter:
     """From the options of `add_mt`, `add_aids` and `add_loading`."""
-    aids = {name: getattr(args, name) for name in ("mt", "profile", "glossary", "phrasebook", "encoding", "remember")}
-    options = {"models": models_from(args)} | options
-    return Interpreter(args.source, targets, cloud=cloud_from(args), **aids, **options)
+    options = {"models": models_from(args), "remember": args.remember} | options
+    return Interpreter(args.source, targets, **shared_options(args), **options)
+
+
+def shared_options(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("mt", "profile", "glossary", "phrasebook", "encoding")
+    return {name: getattr(args, name) for name in names} | {"cloud": cloud_from(args)}
 
 
 def add_speech_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help="write the speech to a file, not the speaker")
-    parser.add_argument("--output-device", metavar="NAME", help="the speaker: a name from `devices`, or part of one")
+    parser.add_argument(
+        "--output-device", metavar="NAME", help="part of a name from `devices`, or de=NAME,en=NAME@left"
+    )
 
 
 def models_from(args: argparse.Namespace) -> Models:

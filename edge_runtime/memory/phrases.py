@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,8 @@ from edge_runtime.audio.samples import to_int16, to_mono
 from edge_runtime.errors import OutputError
 from edge_runtime.events import Samples
 from edge_runtime.languages import ENGLISH
-from edge_runtime.memory.phrasebook import pair_name, source_key, user_phrases
+from edge_runtime.memory.phrasebook import pair_name, source_key
 from edge_runtime.memory.recent import Recent
-from edge_runtime.memory.rows import Document
 from edge_runtime.memory.store import Kind, Phrase, PhraseStore
 from edge_runtime.reports import Reports
 
@@ -25,21 +25,19 @@ class PhraseCache:
 
     def __init__(self, langs: Sequence[str], path: Path | None, keeps: Kind | None, reports: Reports) -> None:
         self._langs, self._keeps, self._reports = langs, keeps, reports
-        self._book: PhraseStore | None = None
+        self.books: dict[str, PhraseStore | None] = {}  # the last is asked first
         self._disk = PhraseStore(path) if path and (keeps is not None or path.exists()) else None
         self._learned: Recent[str] = Recent(_LEARNED_CHARACTERS)
         self._clips: Recent[dict[float, bytes]] = Recent(_SPEECH_BYTES)
 
+    def fork(self) -> "PhraseCache":
+        fork = copy(self)
+        fork.books, fork._learned, fork._clips = dict(self.books), Recent(_LEARNED_CHARACTERS), Recent(_SPEECH_BYTES)
+        return fork
+
     def close(self) -> None:
         for store in self._stores():
             store.close()
-
-    def use_phrasebooks(self, documents: Sequence[Document], pairs: Sequence[tuple[str, str]]) -> None:
-        """They take the place of those before. Where two entries have one key, the later stands."""
-        book = PhraseStore()
-        for document in documents:
-            book.put(user_phrases(document, self._langs, pairs))
-        self._book = book if documents else None
 
     def has_user_phrases(self, source: str, target: str) -> bool:
         return self.begins_user_phrase("", source, target)
@@ -102,12 +100,14 @@ class PhraseCache:
         self._reports.notify("cache", f"{error}; nothing more is remembered")
 
     def _stores(self) -> list[PhraseStore]:
-        return [store for store in (self._book, self._disk) if store]
+        return [store for store in (*reversed(list(self.books.values())), self._disk) if store]
 
     def _pairs(self, source: str, target: str) -> list[tuple[str, str, bool]]:
         pairs = [(source, target, False)]
         if ENGLISH not in self._langs and len(self._langs) == 2 and ENGLISH in (source, target):
-            pairs.append((self._langs[0], self._langs[1], target == ENGLISH))
+            own = source if target == ENGLISH else target
+            other = self._langs[self._langs[0] == own]
+            pairs.append((own, other, True) if target == ENGLISH else (other, own, False))
         return pairs
 
 

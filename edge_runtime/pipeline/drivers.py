@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from edge_runtime.audio.samples import to_mono
-from edge_runtime.audio.sources import AudioSource
+from edge_runtime.audio.echo import EchoFilter
+from edge_runtime.audio.samples import NO_SAMPLES, to_mono
+from edge_runtime.audio.sources import END_OF_UTTERANCE, AudioSource, Earlier
 from edge_runtime.buffer import BufferClosedError
 from edge_runtime.errors import InputError, PipelineError
 from edge_runtime.events import Event, Notice
@@ -27,13 +28,23 @@ class Run:
         self._pipeline: Pipeline | None = None
         self._used = self._finishing = self._closed = False
 
+    @property
+    def heard_s(self) -> float:
+        """How much input has been read."""
+        return self._pipeline.heard_s if self._pipeline else 0.0
+
+    @property
+    def backlog_s(self) -> float:
+        """How much of it waits for the recogniser."""
+        return self._pipeline.backlog_s if self._pipeline else 0.0
+
     def finish(self) -> None:
         """Read no more input. What has been heard is still interpreted, and then the events end."""
         self._finishing = True
         if self._pipeline:
             self._pipeline.end_input()
 
-    def __iter__(self) -> Iterator[Event]:
+    def __iter__(self) -> Generator[Event, None, None]:
         batches = self._batches(None)
         try:
             for batch in batches:
@@ -41,7 +52,7 @@ class Run:
         finally:
             batches.close()
 
-    async def __aiter__(self) -> AsyncIterator[Event]:
+    async def __aiter__(self) -> AsyncGenerator[Event, None]:
         loop = asyncio.get_running_loop()
         batches = self._batches(loop)
         worker = ThreadPoolExecutor(1, "edge-events")  # its own: a silent stream would hold a shared thread for ever
@@ -85,6 +96,10 @@ class _Reader(threading.Thread):
             for block in self._blocks():
                 if isinstance(block, Notice):
                     self._pipeline.report(block)
+                elif block is END_OF_UTTERANCE:
+                    self._pipeline.end_utterance()
+                elif isinstance(block, Earlier):
+                    self._pipeline.replay(block.events)
                 else:
                     self._pipeline.feed(to_mono(block))
             self._pipeline.end_input()
@@ -130,6 +145,7 @@ class Stream:
 
     def __init__(self, started: Started) -> None:
         self._pipeline, self._first_events = started
+        self._echo: EchoFilter | None = None
 
     def __enter__(self) -> "Stream":
         return self
@@ -140,10 +156,20 @@ class Stream:
     def __del__(self) -> None:
         self._pipeline.abort()
 
-    def push(self, samples: Any) -> list[Event]:
-        """Hand over an int16 or float array. This blocks only while the pipeline is seconds behind."""
+    def push(self, samples: Any, played: Any = None) -> list[Event]:
+        """Hand over an int16 or float array. This blocks only while the pipeline is seconds behind.
+
+        `played` is what the caller's speaker played meanwhile, at the same rate and length, to be taken out of it.
+        """
+        heard = to_mono(samples)
+        if played is not None or self._echo:
+            self._echo = self._echo or EchoFilter(self._pipeline.sample_rate, self._pipeline.sample_rate)
+            reference = 0 * heard if played is None else to_mono(played)
+            if len(reference) != len(heard):
+                raise InputError(f"{len(reference)} samples were played and {len(heard)} heard; give as many of each")
+            heard = self._echo.process(heard, reference)
         with suppress(BufferClosedError):  # `poll` raises the reason
-            self._pipeline.feed(to_mono(samples))
+            self._pipeline.feed(heard)
         return self.poll()
 
     def poll(self, timeout_s: float = 0.0) -> list[Event]:
@@ -156,6 +182,8 @@ class Stream:
     def flush(self) -> list[Event]:
         """End the sentence and wait for all of its events. More audio may follow."""
         with suppress(BufferClosedError):
+            if self._echo:
+                self._pipeline.feed(self._echo.process(NO_SAMPLES, NO_SAMPLES, last=True))
             self._pipeline.flush()
         events = self.poll()
         return events + self.poll()  # a failure is raised only after the events that came before it

@@ -6,85 +6,110 @@ buffer at once, so no thread is left waiting.
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from edge_runtime.aids import Aids
 from edge_runtime.audio.samples import MODEL_RATE, NO_SAMPLES, check_rate
 from edge_runtime.buffer import BufferClosedError, DoubleBuffer
 from edge_runtime.chunker.stream import ChunkerStream
-from edge_runtime.cloud.hearing import Hearing
+from edge_runtime.cloud.realtime import RemoteEngine
 from edge_runtime.errors import InterpreterError, PipelineError
 from edge_runtime.events import Committed, Draft, Event, Samples
-from edge_runtime.planning import Plan
-from edge_runtime.recogniser.stream import RecognitionStream
-from edge_runtime.settings import Settings
-from edge_runtime.translator.direct import DirectFilter
-from edge_runtime.translator.resolver import Resolver
-from edge_runtime.translator.stream import TranslationStream
-from edge_runtime.voice.aided import AidedVoice
-from edge_runtime.voice.stream import VoiceStream
+from edge_runtime.languages import ENGLISH
+from edge_runtime.pipeline.steps import Context, Output, Recognising, Speaking, Translating
+from edge_runtime.text.units import separator
+from edge_runtime.voice.stream import Clock
 
 _INPUT_CAPACITY_S, _SPEECH_CAPACITY_S = 2, 10
 _TEXT_CAPACITY_PIECES = 64
+Played = Clock | Mapping[str, Clock] | None  # for all languages, or for each
 
 
 @dataclass(slots=True)
 class _Stage:
     name: str
     inbox: DoubleBuffer[Any]
-    step: Callable[[list[Any]], None]
-    followers: list["_Stage"] = field(default_factory=list)
+    step: Callable[[list[Any]], Iterable[Output]]
     timeout_s: Callable[[], float | None] = lambda: None
     last_items: list[Any] = field(default_factory=list)  # stepped through when the inbox closes
 
 
 class Pipeline:
-    def __init__(
-        self,
-        plan: Plan,
-        settings: Settings,
-        aids: Aids,
-        *,
-        sample_rate: int,
-        live: bool,
-        event_capacity: float,
-        played_s: Callable[[], float] | None = None,
-    ) -> None:
-        self._sample_rate = check_rate(sample_rate)
-        self._aids = aids
-        self._shown_langs = {settings.source, *settings.targets}
+    def __init__(self, context: Context, *, sample_rate: int, event_capacity: float, played_s: Played = None) -> None:
+        self.context, self.sample_rate = context, check_rate(sample_rate)
         self._events: DoubleBuffer[Event] = DoubleBuffer(event_capacity)
-        self._readers: dict[str, list[_Stage]] = {}
         self._error: BaseException | None = None
         self._fed_s, self._origin_s = 0.0, 0.0
-        self._stages = self._connect(plan, settings, live, played_s)
-        self._running = len(self._stages)
-        self._lock = threading.Lock()
+        self._chunks = ChunkerStream(self.sample_rate)
+        self._last_texts: dict[tuple[str, str], tuple[str, bool]] = {}
+        self._drafts: dict[str, str] = {}
+        settings = context.ensemble.settings
+        self._remote = RemoteEngine(settings, self.sample_rate, self._report_text) if settings.realtime else None
+        hops = [hop for plan in context.ensemble.plans() for hop in plan.hops if not hop.is_direct]
+        # English comes first, since other translations may go through it.
+        written = sorted({*settings.targets, *(hop.target for hop in hops)}, key=lambda lang: (lang != ENGLISH, lang))
+        self._translators = {
+            lang: _Stage(f"translator {lang}", DoubleBuffer(_TEXT_CAPACITY_PIECES), Translating(context, lang).step)
+            for lang in written
+        }
+        self._voices = {}
+        for lang in {lang: None for plan in context.ensemble.plans() for lang in plan.voices}:
+            speaking = Speaking(
+                context, lang, self._now_s, played_s.get(lang) if isinstance(played_s, Mapping) else played_s
+            )
+            self._voices[lang] = _Stage(
+                f"voice {lang}", DoubleBuffer(_TEXT_CAPACITY_PIECES), speaking.step, speaking.timeout_s
+            )
+        self._stages = [
+            _Stage("chunker", DoubleBuffer(_INPUT_CAPACITY_S), self._chunk, last_items=[None]),
+            _Stage("recogniser", DoubleBuffer(_SPEECH_CAPACITY_S), Recognising(context, self._drain).step),
+            *self._translators.values(),
+            *self._voices.values(),
+        ]
+        followers = [*(stage.inbox for stage in self._stages[1:]), self._events]
         self._threads = [
-            threading.Thread(target=self._work, args=(stage,), name=f"edge-{stage.name}", daemon=True)
-            for stage in self._stages
+            threading.Thread(target=self._work, args=(stage, follower), name=f"edge-{stage.name}", daemon=True)
+            for stage, follower in zip(self._stages, followers, strict=True)
         ]
         for thread in self._threads:
             thread.start()
 
     def feed(self, samples: Samples) -> None:
         """Blocks while the stages are behind. Raises BufferClosedError once the input is ended."""
-        for first in range(0, len(samples), self._sample_rate):
-            block = samples[first : first + self._sample_rate]
-            block_s = len(block) / self._sample_rate
+        for first in range(0, len(samples), self.sample_rate):
+            block = samples[first : first + self.sample_rate]
+            block_s = len(block) / self.sample_rate
             self._origin_s = self._origin_s if self._fed_s else time.monotonic() - block_s
             self._fed_s += block_s
-            self._stages[0].inbox.put(block, block_s)
+            self._stages[0].inbox.put(0 * block if self.context.controls.paused else block, block_s)
+
+    @property
+    def heard_s(self) -> float:
+        return self._fed_s
+
+    @property
+    def backlog_s(self) -> float:
+        return self._stages[0].inbox.size + self._stages[1].inbox.size
 
     def report(self, event: Event) -> None:
         self._events.put(event)
 
+    def replay(self, events: Sequence[Committed]) -> None:
+        """Text from an earlier run, before any audio. It is reported and spoken, and not translated again."""
+        self.context.first_sentence = max((event.sentence + 1 for event in events), default=0)
+        for event in events:
+            plans = self.context.ensemble.plans()
+            plan = next((plan for plan in plans if event.lang in plan.voices and event.type != "transcript"), None)
+            self._publish(Output(replace(plan or plans[0], hops=[], voices=plan.voices if plan else {}), [event]))
+
+    def end_utterance(self) -> None:
+        self._stages[0].inbox.put(None, 0)
+
     def flush(self) -> None:
         """End the utterance, and block until every stage has dealt with it."""
-        self._stages[0].inbox.put(None, 0)
+        self.end_utterance()
         for stage in self._stages:
             stage.inbox.wait_until_done()
 
@@ -108,104 +133,89 @@ class Pipeline:
 
     def close(self) -> None:
         self.abort()
+        if self._remote:
+            self._remote.close()
         for thread in self._threads:
             if thread is not threading.current_thread():  # the garbage collector may close a run from any thread
                 thread.join()
+        self._stages = [replace(stage, step=lambda _: ()) for stage in self._stages]  # the streams go now, cycle or not
+        self._translators, self._voices = {}, {}
 
     def _now_s(self) -> float:
         """A speaker's clock. Input that comes faster than it is spoken drags the clock along."""
         return max(self._fed_s, time.monotonic() - self._origin_s)
 
-    def _connect(
-        self, plan: Plan, settings: Settings, live: bool, played_s: Callable[[], float] | None
-    ) -> list[_Stage]:
-        """The stages, each after the one that feeds it."""
-        latency = settings.latency if live else None
-        aids, source = self._aids, settings.source
-        direct = next((hop for hop in plan.hops if hop.is_direct), None)
-        is_checked = direct and (aids.cloud or aids.phrases.has_user_phrases(direct.source, direct.target))
-        checker = DirectFilter(Resolver(direct, aids), live=live) if direct and is_checked else None
-        needs_source = (
-            not direct
-            or checker
-            or settings.source_text
-            or any(h.source == source for h in plan.hops if h is not direct)
-        )
-        heard = ([direct.target] if direct else []) + [source] * bool(needs_source)
-        hearing = Hearing(aids.cloud, live=live) if aids.cloud and aids.cloud.settings.audio else None
-        chunks = ChunkerStream(self._sample_rate)
-        recognition = RecognitionStream(plan.recogniser, source, heard, latency, aids.term_tree, hearing)
+    def _chunk(self, blocks: list[Samples | None]) -> Iterable[Output]:
+        for block in blocks:
+            for local in self._for_local_models(block):
+                for piece in self._chunks.push(NO_SAMPLES if local is None else local, last=local is None):
+                    self._stages[1].inbox.put(piece, len(piece.samples) / MODEL_RATE)
+        return ()
 
-        def chunk(blocks: list[Samples | None]) -> None:
-            for block in blocks:
-                for piece in chunks.push(NO_SAMPLES if block is None else block, last=block is None):
-                    recogniser.inbox.put(piece, len(piece.samples) / MODEL_RATE)
+    def _for_local_models(self, block: Samples | None) -> Sequence[Samples | None]:
+        """None ends the utterance. A remote engine finds such ends itself, and is told only of the last."""
+        if not (remote := self._remote):
+            return [block]
+        if block is None:
+            blocks = [*(remote.finish() if self._stages[0].inbox.is_closed else ()), None]
+        else:
+            blocks = list(remote.divert(block))
+        self.context.first_sentence = remote.sentences
+        return blocks
 
-        def recognise(pieces: list[Any]) -> None:
-            for events in recognition.update(pieces):
-                self._publish(checker.filter(events) if checker else events)
+    def _report_text(self, event: Event) -> None:
+        self._events.put(self._spaced(event))
 
-        recogniser = _Stage("recogniser", DoubleBuffer(_SPEECH_CAPACITY_S), recognise)
-        stages = [
-            _Stage("chunker", DoubleBuffer(_INPUT_CAPACITY_S), chunk, [recogniser], last_items=[None]),
-            recogniser,
-        ]
-        writers = dict.fromkeys(heard, recogniser)
+    def _drain(self) -> None:
+        for stage in self._translators.values():
+            stage.inbox.wait_until_done()
 
-        def add_reader(
-            name: str, lang: str, respond: Callable[[list[Any], float], Iterable[Sequence[Event]]]
-        ) -> _Stage:
-            def step(batches: list[tuple[float, list[Event]]]) -> None:
-                arrived_s = batches[0][0] if batches else time.monotonic()
-                for events in respond([event for _, batch in batches for event in batch], arrived_s):
-                    self._publish(events)
-
-            stages.append(_Stage(name, DoubleBuffer(_TEXT_CAPACITY_PIECES), step))
-            writers[lang].followers.append(stages[-1])
-            self._readers.setdefault(lang, []).append(stages[-1])
-            return stages[-1]
-
-        for hop in plan.hops:
-            if not hop.is_direct:
-                translation = TranslationStream(Resolver(hop, aids), latency)
-                writers[hop.target] = add_reader("translator", hop.source, translation.update)
-        for lang, voice in plan.voices.items():
-            aided = AidedVoice(voice, plan.fingerprints[f"voice:{lang}"], lang, aids, live=live)
-            speech = VoiceStream(aided, lang, self._now_s if live else None, played_s)
-            add_reader("voice", lang, speech.update).timeout_s = speech.timeout_s
-        return stages
-
-    def _publish(self, events: Sequence[Event]) -> None:
+    def _publish(self, output: Output) -> None:
         """Readers get one step's text together, so that none starts work on half of it."""
-        for event in (*self._aids.reports.take_notices(), *events):
-            if not isinstance(event, Committed | Draft) or event.lang in self._shown_langs:
-                self._events.put(event)
-        for lang, readers in self._readers.items():
-            if text := [event for event in events if isinstance(event, Committed | Draft) and event.lang == lang]:
-                for reader in readers:
-                    reader.inbox.put((time.monotonic(), text), len(text))
+        plan, targets = output.plan, self.context.ensemble.settings.targets
+        events = [self._spaced(event) for event in output.events]
+        for event in (*self.context.aids.reports.take_notices(), *events):
+            if isinstance(event, Committed | Draft) and event.lang not in (plan.source, *targets):
+                continue
+            if isinstance(event, Draft):  # an empty one after an empty one says nothing
+                before, self._drafts[event.lang] = self._drafts.get(event.lang), event.text
+                if not (event.text or before):
+                    continue
+            self._events.put(event)
+        readers = [(hop.source, self._translators.get(hop.target)) for hop in plan.hops if not hop.is_direct]
+        for lang, stage in (*readers, *((lang, self._voices.get(lang)) for lang in plan.voices)):
+            if stage and (text := [e for e in events if isinstance(e, Committed | Draft) and e.lang == lang]):
+                stage.inbox.put(replace(output, events=text), len(text))
 
-    def _work(self, stage: _Stage) -> None:
+    def _spaced(self, event: Event) -> Event:
+        """A stream that takes over from another does not know that a sentence came before its first."""
+        if not isinstance(event, Committed):
+            return event
+        last, is_closed = self._last_texts.get((event.type, event.lang), ("", False))
+        text = separator(last, event.text) * is_closed + event.text
+        self._last_texts[event.type, event.lang] = (text[-1:] or last, event.final)
+        return replace(event, text=text)
+
+    def _step(self, stage: _Stage, items: list[Any]) -> None:
+        with self.context.controls.around_step(stage.name):
+            for output in stage.step(items):
+                self._publish(output)
+
+    def _work(self, stage: _Stage, follower: DoubleBuffer[Any]) -> None:
         try:
             with suppress(BufferClosedError):
                 while True:
-                    stage.step(stage.inbox.take(stage.timeout_s()))
+                    self._step(stage, stage.inbox.take(stage.timeout_s()))
             with suppress(BufferClosedError):
                 if stage.last_items:
-                    stage.step(stage.last_items)
+                    self._step(stage, stage.last_items)
         except Exception as error:
             failure = error
             if not isinstance(error, InterpreterError):
-                failure = PipelineError(
-                    f"the {stage.name} failed: {type(error).__name__}: {' '.join(str(error).split())}"
-                )
+                cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
+                failure = PipelineError(f"the {stage.name.split()[0]} failed: {cause}")
                 failure.__cause__ = error
             self._error = self._error or failure
             self.abort()
         finally:
-            for follower in stage.followers:
-                follower.inbox.close()
-            with self._lock:
-                self._running -= 1
-                if not self._running:
-                    self._events.close()
+            follower.close()

@@ -2,18 +2,19 @@
 
 import html
 import textwrap
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from edge_runtime.errors import OutputError, SettingsError
+from edge_runtime.errors import SettingsError
 from edge_runtime.events import Committed
+from edge_runtime.playout.text_file import TextFile
 from edge_runtime.text.sentences import split_long
 from edge_runtime.text.units import has_words, is_unspaced
 
 _LINE_CHARACTERS, _UNSPACED_LINE_CHARACTERS = 42, 18
 _MIN_CUE_S, _MAX_CUE_S = 1.0, 7.0
+_LINE_READING_S = 2.4
 # SRT has no escapes, and players act on <i> and {\an8}.
 _SRT_LOOKALIKES = str.maketrans("<>{}", "‹›❴❵")
 
@@ -23,6 +24,7 @@ class Cue:
     text: str
     start_s: float
     end_s: float
+    speaker: int | None = None
 
 
 def _line_width(text: str) -> int:
@@ -46,9 +48,14 @@ class CueBuilder:
             end_s = start_s + (piece.end - piece.start) * len(part) / len(piece.text)
             if self._open and has_words(part):
                 too_long = len(_lines(self._open.text + part + ".")) > 2 or end_s - self._open.start_s > _MAX_CUE_S
-                cues += self._close() if too_long else []
-            before = self._open or Cue("", max(start_s, self._closed.end_s if self._closed else 0), start_s)
-            self._open, start_s = Cue(before.text + part, before.start_s, max(end_s, before.start_s + 0.1)), end_s
+                cues += self._close() if too_long or piece.speaker != self._open.speaker else []
+            before = self._open or Cue(
+                "", max(start_s, self._closed.end_s if self._closed else 0), start_s, piece.speaker
+            )
+            self._open, start_s = (
+                replace(before, text=before.text + part, end_s=max(end_s, before.start_s + 0.1)),
+                end_s,
+            )
         return cues + (self._close() if piece.final else [])
 
     def finish(self) -> list[Cue]:
@@ -63,7 +70,10 @@ class CueBuilder:
 
     def _release(self, next_start_s: float) -> list[Cue]:
         cue, self._closed = self._closed, None
-        return [Cue(cue.text, cue.start_s, min(next_start_s, max(cue.end_s, cue.start_s + _MIN_CUE_S)))] if cue else []
+        if cue is None:
+            return []
+        reading_s = min(_MAX_CUE_S, max(_MIN_CUE_S, len(cue.text) / _line_width(cue.text) * _LINE_READING_S))
+        return [replace(cue, end_s=min(next_start_s, max(cue.end_s, cue.start_s + reading_s)))]
 
 
 def check_subtitle_path(path: Path) -> None:
@@ -71,40 +81,51 @@ def check_subtitle_path(path: Path) -> None:
         raise SettingsError(f"cannot tell the subtitle format of {path}: end its name with .srt or .vtt")
 
 
-class SubtitleFile:
+class Subtitles:
+    """The text of a file, piece by piece."""
+
+    def __init__(self, *, is_vtt: bool) -> None:
+        self._is_vtt, self._cues, self._count = is_vtt, CueBuilder(), 0
+        self._speaker: int | None = None
+        self.header = "WEBVTT\n\n" * is_vtt
+
+    def add(self, piece: Committed) -> str:
+        return "".join(map(self._written, self._cues.add(piece)))
+
+    def finish(self) -> str:
+        return "".join(map(self._written, self._cues.finish()))
+
+    def _written(self, cue: Cue) -> str:
+        self._count += 1
+        text = "\n".join(_lines(cue.text))
+        text = html.escape(text, quote=False) if self._is_vtt else text.translate(_SRT_LOOKALIKES)
+        if cue.speaker and self._is_vtt:
+            text = f"<v Speaker {cue.speaker}>{text}"
+        elif cue.speaker != self._speaker:
+            text, self._speaker = f"[{cue.speaker}] {text}", cue.speaker
+        start, end = (timestamp(time_s, "." if self._is_vtt else ",") for time_s in (cue.start_s, cue.end_s))
+        return f"{self._count}\n{start} --> {end}\n{text}\n\n"
+
+
+def timestamp(time_s: float, mark: str = ".") -> str:
+    seconds, ms = divmod(round(time_s * 1000), 1000)
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{mark}{ms:03}"
+
+
+def subtitles_of(pieces: Iterable[Committed], *, is_vtt: bool) -> str:
+    subtitles = Subtitles(is_vtt=is_vtt)
+    return "".join([subtitles.header, *map(subtitles.add, pieces), subtitles.finish()])
+
+
+class SubtitleFile(TextFile):
     def __init__(self, path: Path) -> None:
         check_subtitle_path(path)
-        self._path, self._is_vtt = path, path.suffix.lower() == ".vtt"
-        self._cues, self._count = CueBuilder(), 0
-        with self._reporting():
-            self._file = path.open("w", encoding="utf-8", buffering=1)
-            self._file.write("WEBVTT\n\n" if self._is_vtt else "")
-
-    def __enter__(self) -> "SubtitleFile":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with self._reporting(), self._file:
-            self._write_cues(self._cues.finish())
+        super().__init__(path, "w")
+        self._subtitles = Subtitles(is_vtt=path.suffix.lower() == ".vtt")
+        self.put(self._subtitles.header)
 
     def write(self, piece: Committed) -> None:
-        with self._reporting():
-            self._write_cues(self._cues.add(piece))
+        self.put(self._subtitles.add(piece))
 
-    def _write_cues(self, cues: list[Cue]) -> None:
-        for cue in cues:
-            self._count += 1
-            text = "\n".join(_lines(cue.text))
-            text = html.escape(text, quote=False) if self._is_vtt else text.translate(_SRT_LOOKALIKES)
-            self._file.write(f"{self._count}\n{self._stamp(cue.start_s)} --> {self._stamp(cue.end_s)}\n{text}\n\n")
-
-    def _stamp(self, time_s: float) -> str:
-        seconds, ms = divmod(round(time_s * 1000), 1000)
-        return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{'.' if self._is_vtt else ','}{ms:03}"
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise OutputError(f"cannot write {self._path}: {error.strerror}") from error
+    def rest(self) -> str:
+        return self._subtitles.finish()

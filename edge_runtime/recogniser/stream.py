@@ -29,14 +29,33 @@ class RecognitionStream:
         latency: str | None,
         terms: Callable[[Vocabulary, str], TermTree | None] = lambda _vocabulary, _lang: None,
         hearing: SecondHearing | None = None,
+        first_sentence: int = 0,
     ) -> None:
         self._terms, self._hearing = terms, hearing
         self._whisper, self._live = whisper, latency is not None
         self._tracks = [Track(whisper, source, lang, POLICIES[lang != source, latency]) for lang in langs]
         self._settled = False  # the sentence is closed, and nothing has been said since
         self._lead, self._window, self._unheard_s = self._tracks[0], Window(), 0.0
+        self.updates, self.last_covered_s = 0, 0.0
+        for track in self._tracks:
+            track.sentence = first_sentence
 
-    def update(self, chunks: Sequence[Chunk]) -> Iterator[list[Event]]:
+    @property
+    def sentence(self) -> int:
+        return max(track.sentence for track in self._tracks)
+
+    @property
+    def is_between_sentences(self) -> bool:
+        """Whether all that has been said has come out."""
+        is_heard = self._settled or not self._window.voiced_s()
+        return is_heard and all(track.is_between_sentences for track in self._tracks)
+
+    def use(self, whisper: Whisper) -> None:
+        self._whisper = whisper
+        for track in self._tracks:
+            track.use(whisper)
+
+    def update(self, chunks: Sequence[Chunk], *, step_scale: float = 1) -> Iterator[list[Event]]:
         window, policy = self._window, self._lead.policy
         for chunk in chunks:
             stopped = window.silence_s < policy.stop_s <= chunk.silence_s
@@ -49,10 +68,12 @@ class RecognitionStream:
                 if chunk.ends_utterance or stopped or window.length_s >= _MAX_WINDOW_S:
                     yield from self._step(stopped=stopped, ended=chunk.ends_utterance)
         has_news = window.silence_s < self._unheard_s or any(track.has_pending_words for track in self._tracks)
-        if self._live and self._unheard_s >= policy.step_s and has_news and window.silence_s < policy.stop_s:
+        is_due = self._live and self._unheard_s >= policy.step_s * step_scale
+        if is_due and has_news and window.silence_s < policy.stop_s:
             yield from self._step(stopped=False, ended=False)
 
     def _step(self, *, stopped: bool, ended: bool) -> Iterator[list[Event]]:
+        self.updates, self.last_covered_s = self.updates + 1, self._unheard_s
         window, lead, self._unheard_s = self._window, self._lead, 0.0
         encoded = self._whisper.encode(window.levelled())
         for track in self._tracks:
@@ -98,7 +119,7 @@ class RecognitionStream:
     def _start_afresh(self, cut_s: float, *, close: bool) -> list[Event]:
         events = [event for track in self._tracks for event in track.finish(self._window, cut_s, close=close)]
         if close:  # a transcript and a translation may count sentences differently; this keeps them paired
-            number = max(track.sentence for track in self._tracks)
+            number = self.sentence
             for track in self._tracks:
                 track.sentence = number
         self._window.drop_speech_before(cut_s)

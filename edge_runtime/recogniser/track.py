@@ -36,16 +36,31 @@ SecondHearing = Callable[[Samples, str, Sequence[float]], str | None]
 
 class Track:
     def __init__(self, whisper: Whisper, source: str, lang: str, policy: Policy) -> None:
-        self._whisper, self.lang, self.policy = whisper, lang, policy
+        self._source, self.lang, self.policy = source, lang, policy
         self._event_type = Transcript if lang == source else Translation
-        style = whisper.vocabulary.encode(_STYLE_PROMPTS[lang]) if lang in _STYLE_PROMPTS else []
-        self._start = whisper.vocabulary.start_tokens(source, translating=lang != source, context=style)
-        self._bias = None if lang == source else whisper.vocabulary.non_latin
         self.committed: list[Word] = []  # those whose audio is still in the window
         self._pending: list[Word] = []
         self._previous: list[Word] = []  # what was pending before the last update
         self.sentence, self._last_commit_s = 0, 0.0
         self._writer, self._sentence_text, self._end_s = Writer(lang), "", 0.0
+        self._whisper = whisper
+        self.use(whisper)
+
+    def use(self, whisper: Whisper) -> None:
+        """Go on with another model, in mid-sentence if need be."""
+        vocabulary, is_translating = whisper.vocabulary, self.lang != self._source
+        if vocabulary.end != self._whisper.vocabulary.end:  # the English-only models number their tokens otherwise
+            self.committed, self._pending = (
+                [replace(unit, tokens=tuple(vocabulary.encode(unit.text))) for unit in units]
+                for units in (self.committed, self._pending)
+            )
+        style = vocabulary.encode(_STYLE_PROMPTS[self.lang]) if self.lang in _STYLE_PROMPTS else []
+        self._start = vocabulary.start_tokens(self._source, translating=is_translating, context=style)
+        self._whisper, self._bias = whisper, vocabulary.non_latin if is_translating else None
+
+    @property
+    def is_between_sentences(self) -> bool:
+        return not (self._sentence_text or self._pending)
 
     @property
     def has_pending_words(self) -> bool:

@@ -201,6 +201,14 @@ class Whisper:
                 rows = [(scores[0], _peak_times_s(attention, encoded.live_positions)[0])]
         return decoded
 
+    def languages(self, samples: Samples, candidates: Sequence[str]) -> dict[str, float]:
+        """How likely each of the candidates is to be the language spoken."""
+        special, level = self.vocabulary.special, np.float32(0.5 / max(1e-3, float(np.abs(samples).max())))
+        (scores,) = self.score(self.encode(samples * level), [special["startoftranscript"]], [])
+        chosen = scores[[special[spoken(lang)] for lang in candidates]]
+        chances = np.exp(chosen - chosen.max())
+        return dict(zip(candidates, map(float, chances / chances.sum()), strict=True))
+
     def score(self, encoded: Encoded, start: Sequence[int], tokens: Sequence[int]) -> Any:
         """The log-probabilities of every token, at each of `tokens` and after the last."""
         scored = list(range(len(start) - 1, len(start) + len(tokens)))

@@ -12,7 +12,7 @@ from edge_runtime.errors import SettingsError
 from edge_runtime.languages import spoken
 from edge_runtime.store.artifact import MANIFEST, Artifact
 
-ROLES = ("recogniser", "translator", "voice")
+ROLES = ("recogniser", "translator", "voice", "embedder")
 ESPEAK = "espeak"
 LLAMA_FAMILY = ("llama", "mistral", "qwen2", "qwen3")
 _NOT_IN_SLUG = re.compile(r"[^\w-]")
@@ -27,6 +27,7 @@ class Entry:
     repo: str = ""
     revision: str = "main"
     file: str = ""  # within the repository, for a model that is one file
+    package: str = ""  # a Python package that holds `file`, in place of a repository
     path: str = ""  # on this machine, in place of a repository
     licence: str = "unknown"
     only_if_named: bool = False  # non-commercial, limited in territory, or of unknown merit
@@ -44,7 +45,7 @@ class Entry:
 
     @property
     def is_built_in(self) -> bool:
-        return not (self.repo or self.path)
+        return not (self.repo or self.package or self.path)
 
     @property
     def is_llm(self) -> bool:

@@ -20,24 +20,24 @@ from edge_runtime.toolchain.checkpoint import Checkpoint, read_json
 from edge_runtime.toolchain.job import Job, Tell, find_recipe
 
 _VOICE_PEAK = 0.8  # a stream cannot be normalised afterwards, so each voice gets a fixed gain
-_ROLES = {"whisper": "recogniser", "piper": "voice"}
+_ROLES = {"whisper": "recogniser", "piper": "voice", "embedder": "embedder"}
 
 
 def build(job: Job, tell: Tell) -> Artifact:
     """The artifact in the scratch folder, checked but not yet sealed."""
     source, entry = model_file(Path(job.source)), job.entry
-    engine = identify(source)
+    engine = "embedder" if entry.role == "embedder" else identify(source)
     role = _ROLES.get(engine, "translator")
     if entry.role not in ("", role):
         raise ModelError(f"it is a {role}, not a {entry.role}")
     recipe = find_recipe(job.recipe, engine, job.precision)
-    name, origin = (Path(entry.path).name,) * 2 if entry.path else (entry.name, entry.repo)
+    name, origin = (Path(entry.path).name,) * 2 if entry.path else (entry.name, entry.repo or entry.package)
     manifest = Manifest(name, role, engine, job.precision, origin, job.revision, entry.licence, recipe, {})
     artifact, reference = (Artifact(Path(job.scratch) / folder, manifest) for folder in ("artifact", "float"))
     artifact.folder.mkdir(parents=True)
     reference.folder.mkdir()
-    convert = {"whisper": _whisper, "seq2seq": _seq2seq, "exported": _exported, "llm": _llm, "piper": _piper}[engine]
-    report = convert(job, source, artifact, reference, tell)
+    converters = {"whisper": _whisper, "seq2seq": _seq2seq, "exported": _exported, "llm": _llm, "piper": _piper}
+    report = (converters | {"embedder": _embedder})[engine](job, source, artifact, reference, tell)
     manifest.report.update({"bytes": artifact.size_bytes(), "float_bytes": reference.size_bytes()} | report)
     gates.check(report, recipe.get("gate", {}))
     return artifact
@@ -101,7 +101,11 @@ def _seq2seq(job: Job, source: Path, artifact: Artifact, reference: Artifact, te
         convert_seq2seq(checkpoint, reference.folder, "fp32", dict(job.entry.pairs))
     tell("checking")
     report = gates.measure_translator(open_on_all_cpus(artifact), open_on_all_cpus(reference), first_pair(artifact))
-    return report | {"float_engine": "optimum" if reference.manifest.engine == "exported" else "CTranslate2"}
+    engine = "optimum" if reference.manifest.engine == "exported" else "CTranslate2"
+    float_bytes = (
+        sum(4 * checkpoint[name].size for name in checkpoint) if engine == "optimum" else reference.size_bytes()
+    )
+    return report | {"float_engine": engine, "float_bytes": float_bytes}
 
 
 def _exported(job: Job, source: Path, artifact: Artifact, reference: Artifact, tell: Tell) -> gates.Report:
@@ -152,3 +156,11 @@ def _piper(job: Job, source: Path, artifact: Artifact, _: Artifact, tell: Tell) 
     report = gates.measure_voice(open_on_all_cpus(artifact), open_session(source, Compute(usable_cpus())))
     artifact.manifest.details["gain"] = round(_VOICE_PEAK / max(report["peak"], 0.05), 2)
     return report | {"float_bytes": source.stat().st_size}
+
+
+def _embedder(_job: Job, source: Path, artifact: Artifact, _: Artifact, tell: Tell) -> gates.Report:
+    from edge_runtime.toolchain.embedder import convert_embedder, separation
+
+    tell("converting")
+    convert_embedder(source, artifact.folder)
+    return {"separation": separation(open_on_all_cpus(artifact)), "float_bytes": artifact.size_bytes()}

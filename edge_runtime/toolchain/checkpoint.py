@@ -55,7 +55,7 @@ class Checkpoint(Mapping[str, Floats]):
             raise ModelError(f"{folder} holds neither model.safetensors nor pytorch_model.bin")
         for path in files:
             try:
-                self._readers |= _index_safetensors(path) if path.suffix == ".safetensors" else _index_pickle(path)
+                self._readers |= _index_safetensors(path) if path.suffix == ".safetensors" else index_pickle(path)
             except (SafetensorError, pickle.UnpicklingError, zipfile.BadZipFile, EOFError, struct.error) as error:
                 raise ModelError(f"cannot read {path.name}: {error}") from error
 
@@ -130,14 +130,15 @@ class _TensorUnpickler(pickle.Unpickler):
         return key, dtype
 
 
-def _index_pickle(path: Path) -> dict[str, Callable[[], np.ndarray]]:
+def index_pickle(path: Path, within: str = "") -> dict[str, Callable[[], np.ndarray]]:
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"
     views, read_storage = _open_zip(path) if is_zip else _open_legacy(path)
+    views = views[within] if within else views
     return {name: partial(view.read, read_storage) for name, view in views.items() if isinstance(view, _View)}
 
 
-def _open_zip(path: Path) -> tuple[dict[str, _View], Callable[[str], bytes]]:
+def _open_zip(path: Path) -> tuple[dict[str, Any], Callable[[str], bytes]]:
     with zipfile.ZipFile(path) as archive:
         root = archive.namelist()[0].partition("/")[0]
         with archive.open(f"{root}/data.pkl") as file:
@@ -150,7 +151,7 @@ def _open_zip(path: Path) -> tuple[dict[str, _View], Callable[[str], bytes]]:
     return views, read_storage
 
 
-def _open_legacy(path: Path) -> tuple[dict[str, _View], Callable[[str], bytes]]:
+def _open_legacy(path: Path) -> tuple[dict[str, Any], Callable[[str], bytes]]:
     """Before torch 1.6: five pickles, then each storage as an element count and its bytes."""
     extents = {}
     with path.open("rb") as file:

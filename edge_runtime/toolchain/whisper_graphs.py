@@ -153,15 +153,18 @@ def build_encoder(folder: Path, checkpoint: Checkpoint, linears: Linears) -> Non
     g.save()
 
 
-def _log_mel(g: Graph, audio: str, bins: int) -> str:
+def mel_power(g: Graph, audio: str, bins: int) -> str:
     """The audio comes with half a window of margin at each end. The result is (frames, bins)."""
     angles = 2 * np.pi * np.outer(np.arange(FFT_SAMPLES // 2 + 1), np.arange(FFT_SAMPLES)) / FFT_SAMPLES
     fourier = np.concatenate([np.cos(angles), np.sin(angles)]) * np.hanning(FFT_SAMPLES + 1)[:-1]
     signal = g.op("Reshape", audio, g.integers(1, 1, -1))
     parts = g.op("Conv", signal, fourier[:, None].astype(np.float32), strides=[HOP_SAMPLES])
     squares = g.op("Transpose", g.op("Squeeze", g.op("Mul", parts, parts), g.integers(0)))
-    mel = g.op("MatMul", squares, np.tile(mel_filters(bins), (2, 1)))
-    log = g.op("Mul", g.op("Log", g.op("Max", mel, _scalar(1e-10))), _scalar(1 / np.log(10)))
+    return g.op("MatMul", squares, np.tile(mel_filters(bins), (2, 1)))
+
+
+def _log_mel(g: Graph, audio: str, bins: int) -> str:
+    log = g.op("Mul", g.op("Log", g.op("Max", mel_power(g, audio, bins), _scalar(1e-10))), _scalar(1 / np.log(10)))
     log = g.op("Max", log, g.op("Sub", g.op("ReduceMax", log), _scalar(8)))
     return g.op("Mul", g.op("Add", log, _scalar(4)), _scalar(0.25))
 

@@ -24,13 +24,23 @@ def resolve_lines(resolver: Resolver, lines: Sequence[str]) -> list[str]:
 
 
 def translate_by(
-    hops: Sequence[Hop], aids: Aids, lines: Sequence[str], target: str, on_notice: Callable[[Notice], object]
+    hops: Sequence[Hop],
+    aids: Aids,
+    lines: Sequence[str],
+    target: str,
+    on_notice: Callable[[Notice], object],
+    start: str = "",
 ) -> list[str]:
-    """Along the hops that lead to `target`."""
+    """Along the hops that lead to `target`. With `start`, each line is one sentence, whose translation begins so."""
     hop = next(hop for hop in hops if hop.target == target)
     if any(before.target == hop.source for before in hops):
         lines = translate_by(hops, aids, lines, hop.source, on_notice)
-    translations = resolve_lines(Resolver(hop, aids), lines)
+    resolver = Resolver(hop, aids)
+    if start:
+        sentences = [resolver.going_on(line, start) for line in lines]
+        translations = [start + answer.text for answer in resolver.finish(sentences, None)]
+    else:
+        translations = resolve_lines(resolver, lines)
     for notice in aids.reports.take_notices():
         on_notice(notice)
     return translations

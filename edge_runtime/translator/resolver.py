@@ -10,6 +10,7 @@ from edge_runtime.cloud.chat import Question
 from edge_runtime.cloud.router import doubt
 from edge_runtime.events import Origin
 from edge_runtime.memory.glossary import Match, TermIndex
+from edge_runtime.memory.literals import literals
 from edge_runtime.text.hypothesis import text_of, tokens_of
 from edge_runtime.text.units import continuation, count_words, has_words
 from edge_runtime.translator.engine import Hop, Request
@@ -43,18 +44,22 @@ class Resolver:
     """One for each stream and direction. `arrived_s` is when the text came, on the monotonic clock, if it is live."""
 
     def __init__(self, hop: Hop, aids: Aids) -> None:
-        self.hop, self._aids, self._pair = hop, aids, (hop.source, hop.target)
+        self.hop, self.aids, self._pair = hop, aids, (hop.source, hop.target)
         self._enforcer = Enforcer(hop.translator, *self._pair) if hop.translator else None
         self._context, self._stream = "", object()
 
     def terms(self) -> TermIndex:
-        return self._aids.glossary.get()[0].terms(*self._pair)
+        return self.aids.glossary.get()[0].terms(*self._pair)
+
+    def going_on(self, text: str, start: str) -> Sentence:
+        """A sentence whose translation must begin with `start`."""
+        return Sentence(text, [self._enforcer.unit(f" {start}", 0, 0)] if self._enforcer else [])
 
     def user_phrase(self, text: str) -> str | None:
-        return self._aids.phrases.user_phrase(text, *self._pair)
+        return self.aids.phrases.user_phrase(text, *self._pair)
 
     def may_be_known(self, start: str, said_s: float) -> bool:
-        phrases = self._aids.phrases
+        phrases = self.aids.phrases
         return (said_s < _USER_HOLD_S and phrases.begins_user_phrase(start, *self._pair)) or (
             said_s < _WARMED_HOLD_S and phrases.begins_warmed_phrase(start, *self._pair, self._made_with())
         )
@@ -65,14 +70,14 @@ class Resolver:
 
     def better_words(self, sentence: Sentence, guess: Sequence[Word], arrived_s: float) -> list[Word]:
         """The cloud's next words for a sentence that is still growing, if the guess is doubtful enough."""
-        if not (self._aids.cloud and self._enforcer and count_words(sentence.source) >= _MIN_CLOUD_WORDS):
+        if not (self.aids.cloud and self._enforcer and count_words(sentence.source) >= _MIN_CLOUD_WORDS):
             return []
         local = Answer(text_of(guess), probabilities=[unit.probability for unit in guess if unit.is_word])
         (answer,) = self._with_cloud([sentence], [local], arrived_s, whole=False)
         rest = answer.text.rsplit(" ", _UNSAFE_LAST_WORDS)[0] if " " in answer.text.strip() else answer.text[:-3]
         if answer.origin != "cloud" or not has_words(rest):
             return []
-        if missing(self.terms().find(sentence.source), text_of(sentence.committed) + rest):
+        if missing(self._matches(sentence.source), text_of(sentence.committed) + rest):
             return []  # the cut may have split a term
         return [self._enforcer.unit(rest, 0, 0)]
 
@@ -82,33 +87,40 @@ class Resolver:
         answers = [self._recall(sentence, made_with) for sentence in sentences]
         fresh = [sentence for sentence, answer in zip(sentences, answers, strict=True) if answer is None]
         made = self._local(fresh) if heard is None else [Answer(heard, is_worth_keeping=False)] * len(fresh)
-        made = self._with_cloud(fresh, made, arrived_s, whole=True) if self._aids.cloud else made
+        made = self._with_cloud(fresh, made, arrived_s, whole=True) if self.aids.cloud else made
         learned = [
             (sentence.source.strip(), (text_of(sentence.committed) + answer.text).strip())
             for sentence, answer in zip(fresh, made, strict=True)
             if answer.is_worth_keeping
         ]
-        self._aids.phrases.learn(learned, *self._pair, made_with)
+        self.aids.phrases.learn(learned, *self._pair, made_with)
         self._count(sentences, fresh, made)
         self._remember_context(sentences)
         return [answer or made.pop(0) for answer in answers]
 
+    def _matches(self, text: str) -> list[Match]:
+        matches = self.terms().find(text)
+        for literal in literals(text, *self._pair):
+            if all(literal.stop <= match.start or match.stop <= literal.start for match in matches):
+                matches.append(literal)
+        return sorted(matches, key=lambda match: match.start)
+
     def _made_with(self) -> str:
-        cloud = self._aids.cloud and f"{self._aids.cloud.settings.address} {self._aids.cloud.settings.model}"
-        return f"{self.hop.model} {self._aids.glossary.get()[1]} {cloud}"
+        cloud = self.aids.cloud and f"{self.aids.cloud.settings.address} {self.aids.cloud.settings.model}"
+        return f"{self.hop.model} {self.aids.glossary.get()[1]} {cloud}"
 
     def _recall(self, sentence: Sentence, made_with: str) -> Answer | None:
         if not has_words(sentence.source):
             return Answer("" if sentence.committed else f" {sentence.source.strip()}")
         known = self.user_phrase(sentence.source)
-        known = known or self._aids.phrases.learned_phrase(sentence.source, *self._pair, made_with)
+        known = known or self.aids.phrases.learned_phrase(sentence.source, *self._pair, made_with)
         rest = continuation(text_of(sentence.committed), known) if known else None
         return None if rest is None else Answer(rest, "cache")
 
     def _local(self, sentences: Sequence[Sentence]) -> list[Answer]:
         """Where the model says nothing, or there is none, the source stands: no sentence is lost."""
         texts = [sentence.source.strip() for sentence in sentences]
-        results = self._translate(sentences, texts, aligned=bool(self._aids.cloud), whole=True)
+        results = self._translate(sentences, texts, aligned=bool(self.aids.cloud), whole=True)
         return [
             Answer(text_of(units), probabilities=[unit.probability for unit in units if unit.is_word])
             if sentence.committed or has_words(text_of(units))
@@ -125,31 +137,31 @@ class Resolver:
             Request(text, tuple(tokens_of(s.committed)), (), self._context, tuple(tokens_of(s.pending)), self._stream)
             for s, text in zip(sentences, texts, strict=True)
         ]
-        matches = list(map(self.terms().find, texts))
+        matches = list(map(self._matches, texts))
         committed = [sentence.committed for sentence in sentences]
         return self._enforcer.translate(requests, committed, matches, aligned=aligned, whole=whole)
 
     def _with_cloud(
         self, sentences: Sequence[Sentence], local: Sequence[Answer], arrived_s: float | None, *, whole: bool
     ) -> list[Answer]:
-        cloud = self._aids.cloud
+        cloud = self.aids.cloud
         assert cloud
         is_alone, answers = self.hop.is_cloud_only, list(local)
         deadline_s = cloud.settings.deadline(live=arrived_s is not None, alone=is_alone)
-        matches = [self.terms().find(sentence.source) for sentence in sentences]
+        matches = [self._matches(sentence.source) for sentence in sentences]
         requests = [
             (_doubt(sentence, answer, found), len(sentence.source))
             for sentence, answer, found in zip(sentences, local, matches, strict=True)
         ]
         if whole and not is_alone:
-            self._aids.router.see(requests)
+            self.aids.router.see(requests)
         is_in_time = arrived_s is None or arrived_s + deadline_s > time.monotonic() + _MIN_USEFUL_S
         if is_alone:
             picked = list(range(len(sentences)))
         else:  # when all that is left is a full stop, there is nothing to improve
             can_ask = is_in_time and cloud.is_available()
             open_ones = [at for at, answer in enumerate(local) if can_ask and has_words(answer.text)]
-            picked = [open_ones[at] for at in self._aids.router.pick([requests[at] for at in open_ones])]
+            picked = [open_ones[at] for at in self.aids.router.pick([requests[at] for at in open_ones])]
 
         def ask(at: int) -> Answer:
             said, terms = text_of(sentences[at].committed), {m.term.source: m.term.targets[0] for m in matches[at]}
@@ -170,7 +182,7 @@ class Resolver:
         return answers
 
     def _count(self, sentences: Sequence[Sentence], fresh: Sequence[Sentence], made: Sequence[Answer]) -> None:
-        reports = self._aids.reports
+        reports = self.aids.reports
         reports.count("characters", sum(len(sentence.source) for sentence in sentences))
         reports.count("cache_hits", sum(has_words(sentence.source) for sentence in sentences) - len(fresh))
         reports.count("cache_misses", len(fresh))

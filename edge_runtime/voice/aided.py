@@ -10,7 +10,7 @@ from edge_runtime.audio.samples import NO_SAMPLES, Resampler
 from edge_runtime.cloud.client import SPEECH_RATE, CloudClient
 from edge_runtime.cloud.transport import CloudError
 from edge_runtime.events import Samples
-from edge_runtime.voice.stream import Voice
+from edge_runtime.voice.engine import Voice
 
 
 class AidedVoice:

@@ -1,6 +1,6 @@
 """Decides when committed text is worth speaking. A voice given single words sounds like a list."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edge_runtime.events import Committed
 from edge_runtime.text.sentences import CLAUSE_END
@@ -17,6 +17,7 @@ class Phrase:
     start_s: float  # in the input
     sentence: int
     final: bool
+    speaker: int | None = None
 
 
 class Phraser:
@@ -31,8 +32,8 @@ class Phraser:
 
     def add(self, piece: Committed, now_s: float) -> None:
         if self._open is None:
-            self._open, self._open_since_s = Phrase("", piece.start, piece.sentence, False), now_s
-        self._open = Phrase(self._open.text + piece.text, self._open.start_s, piece.sentence, piece.final)
+            self._open, self._open_since_s = Phrase("", piece.start, piece.sentence, False, piece.speaker), now_s
+        self._open = replace(self._open, text=self._open.text + piece.text, sentence=piece.sentence, final=piece.final)
         if piece.final:
             self._complete.append(self._open)
             self._open = None
@@ -48,7 +49,7 @@ class Phraser:
         cut = len(text) if count_words(text[clause_end:]) >= enough_words else clause_end
         if not cut:
             return []
-        phrase = Phrase(text[:cut], self._open.start_s, self._open.sentence, False)
-        self._open = Phrase(text[cut:], phrase.start_s, phrase.sentence, False) if text[cut:] else None
+        phrase = replace(self._open, text=text[:cut])
+        self._open = replace(phrase, text=text[cut:]) if text[cut:] else None
         self._open_since_s = now_s
         return [phrase]

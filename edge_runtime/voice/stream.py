@@ -1,7 +1,6 @@
 """One listener's speech: phrases, paced and placed in time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Protocol
 
 import numpy as np
 
@@ -10,7 +9,9 @@ from edge_runtime.events import Committed, Draft, Samples, Speech
 from edge_runtime.playout.pacing import Pacer
 from edge_runtime.text.sentences import CLAUSE_END, split_long, split_sentences
 from edge_runtime.text.units import has_words
+from edge_runtime.voice.engine import Voice
 from edge_runtime.voice.phrases import Phrase, Phraser
+from edge_runtime.voice.reshaped import Reshaped
 
 _MAX_PHRASE_CHARACTERS = 400  # a voice's time and memory grow with the square of its input
 _WORD_PAUSE_S, _CLAUSE_PAUSE_S, _SENTENCE_PAUSE_S = 0.03, 0.12, 0.22
@@ -20,18 +21,12 @@ _HELD_TEXT_POLL_S = 0.05
 Clock = Callable[[], float]
 
 
-class Voice(Protocol):
-    sample_rate: int
-
-    def speak(self, text: str, rate: float = 1.0) -> Iterator[Samples]: ...
-
-
-def speak_text(voice: Voice, lang: str, lines: Iterable[str]) -> Iterator[Speech]:
-    """Finished text, sentence after sentence at the voice's own rate."""
+def speak_text(voice: Voice, lang: str, lines: Iterable[str], rate: float = 1.0) -> Iterator[Speech]:
+    """Finished text, sentence after sentence."""
     pacer = Pacer()
     sentences = (sentence for line in lines for sentence in split_sentences(line, lang) if has_words(sentence))
     for number, sentence in enumerate(sentences):
-        yield from _speech(voice, lang, Phrase(sentence, 0.0, number, True), 1.0, pacer, lambda: 0.0)
+        yield from _speech(voice, lang, Phrase(sentence, 0.0, number, True), rate, pacer, lambda: 0.0)
 
 
 def speak_phrase(voice: Voice, lang: str, text: str) -> Iterator[Speech]:
@@ -46,7 +41,9 @@ def _speech(voice: Voice, lang: str, phrase: Phrase, rate: float, pacer: Pacer, 
     def event(samples: Samples, *, final: bool = False) -> Speech:
         duration_s = len(samples) / voice.sample_rate
         start_s = pacer.schedule(now_s(), duration_s)
-        return Speech(lang, text, duration_s, rate, start_s, phrase.sentence, final, voice.sample_rate, samples)
+        return Speech(
+            lang, text, duration_s, rate, start_s, phrase.sentence, final, voice.sample_rate, samples, phrase.speaker
+        )
 
     for part in filter(has_words, split_long(text, _MAX_PHRASE_CHARACTERS)):
         if CLAUSE_END.match(part):
@@ -85,7 +82,8 @@ class VoiceStream:
     """
 
     def __init__(self, voice: Voice, lang: str, clock: Clock | None, played_s: Clock | None = None) -> None:
-        self._voice, self._lang, self._clock, self._played_s = voice, lang, clock, played_s
+        self.voice, self._lang, self._clock, self._played_s = voice, lang, clock, played_s
+        self._sample_rate = voice.sample_rate  # it stays, also if the voice is replaced
         self._phraser, self._pacer = Phraser(), Pacer()
         self._draft = ""  # never spoken, but it shows how much is coming
 
@@ -93,14 +91,15 @@ class VoiceStream:
         """How soon `update` is due even with no new text: held words go out when the speaker runs dry."""
         return _HELD_TEXT_POLL_S if self._clock and self._phraser.is_holding_text else None
 
-    def update(self, texts: Sequence[Committed | Draft], _arrived_s: float = 0.0) -> Iterator[list[Speech]]:
+    def update(self, texts: Sequence[Committed | Draft], *, is_wanted: bool = True) -> Iterator[list[Speech]]:
         now_s = self._clock() if self._clock else 0.0
         for piece in texts:
             self._draft = piece.text if isinstance(piece, Draft) else ""
             if isinstance(piece, Committed):
                 self._phraser.add(piece, now_s)
         for phrase in self._phraser.take(now_s, self._backlog_s(now_s) if self._clock else float("inf")):
-            yield from ([speech] for speech in self._speak(phrase))
+            if is_wanted:
+                yield from ([speech] for speech in self._speak(phrase))
 
     def _speak(self, phrase: Phrase) -> Iterator[Speech]:
         if not has_words(phrase.text):
@@ -109,7 +108,8 @@ class VoiceStream:
             rate = self._pacer.next_rate(self._backlog_s(self._clock()), phrase.text + self._draft)
         else:  # the sentence has the whole time that its source took, so only lateness counts
             rate = self._pacer.next_rate(self._pacer.backlog_s(phrase.start_s), "")
-        return _speech(self._voice, self._lang, phrase, rate, self._pacer, self._clock or (lambda: phrase.start_s))
+        voice = Reshaped(self.voice, self._sample_rate, phrase.speaker)
+        return _speech(voice, self._lang, phrase, rate, self._pacer, self._clock or (lambda: phrase.start_s))
 
     def _backlog_s(self, now_s: float) -> float:
         return max(0.0, self._pacer.scheduled_s - self._played_s()) if self._played_s else self._pacer.backlog_s(now_s)

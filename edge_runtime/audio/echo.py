@@ -1,0 +1,143 @@
+"""Takes what the speaker plays out of what the microphone hears.
+
+WebRTC's canceller leaves nothing of an echo, but while both sides talk it takes half the person's words with it, and
+for an interpreter that is all the time. So it only decides whether a person is talking. While one is, the output is
+the microphone less a linear model of the room, which does no harm to the voice.
+"""
+
+import math
+from collections import deque
+
+import numpy as np
+from pywebrtc_audio import EchoCanceller as WebRtcCanceller
+
+from edge_runtime.audio.samples import MODEL_RATE, NO_SAMPLES, Resampler
+from edge_runtime.events import Samples
+
+_BLOCK, _WEBRTC_FRAME = 320, 160
+_DELAYS, _PARTITIONS = 32, 12  # in blocks: the echo may come 640 ms late, and ring on for 220 ms
+_HISTORY_BLOCKS = 200  # learned from again when the delay is found
+_DELAY_MEMORY, _DELAY_INTERVAL_BLOCKS, _CLEAR_PEAK = 0.99, 10, 9
+_FIRST_UNCERTAINTY, _RING = 0.3, 0.45  # the second is the share of an echo's power that is left a block later
+_DRIFT = 1e-5  # how much of the room is expected to change in a block
+_ERROR_MEMORY = 0.5
+_TALKING_SHARE, _TALKING_FLOOR = 0.1, 1e-6  # of the power heard, that both cancellers must leave
+_HANGOVER_BLOCKS = 50
+_LOOK_AHEAD_BLOCKS = 3  # WebRTC opens late on a first syllable
+_SILENT, _LOUD = 1e-9, 1e-4
+
+
+def _spectrum(before: Samples | float, block: Samples) -> np.ndarray:
+    return np.fft.rfft(np.concatenate([np.broadcast_to(before, _BLOCK), block])).astype(np.complex64)
+
+
+class _Path:
+    """A Kalman filter for each frequency and block of the echo. Loud error slows it, so a voice does not mislead it."""
+
+    def __init__(self, delay_samples: int) -> None:
+        self.delay_samples, self._first = delay_samples, max(0, (delay_samples - _BLOCK // 4) // _BLOCK)
+        since = (np.arange(_PARTITIONS) + self._first - delay_samples // _BLOCK)[:, None]
+        self._prior = np.where(since, 0.2 * _RING ** np.abs(since), 1).astype(np.float32) * _FIRST_UNCERTAINTY
+        self._uncertainty = np.tile(self._prior, _BLOCK + 1)
+        self._taps = np.zeros(self._uncertainty.shape, np.complex64)
+        self._error_power = np.zeros(_BLOCK + 1, np.float32)
+
+    def subtract(self, heard: Samples, played: np.ndarray) -> Samples:
+        """`played` holds the spectra of the last blocks, the latest first."""
+        played = played[self._first : self._first + _PARTITIONS]
+        rest = np.asarray(heard - np.fft.irfft((self._taps * played).sum(axis=0))[_BLOCK:], np.float32)
+        error, power = _spectrum(0, rest), played.real**2 + played.imag**2
+        self._error_power += (1 - _ERROR_MEMORY) * (np.abs(error) ** 2 - self._error_power)
+        # The error fills half of the transform, which gives the 2 and the 0.5.
+        gain = self._uncertainty / ((self._uncertainty * power).sum(axis=0) + 2 * self._error_power + _SILENT)
+        taps = np.fft.irfft(self._taps + gain * played.conj() * error)[:, :_BLOCK]
+        self._taps = np.fft.rfft(taps, 2 * _BLOCK).astype(np.complex64)
+        self._uncertainty *= 1 - 0.5 * gain * power
+        self._uncertainty += _DRIFT * (self._taps.real**2 + self._taps.imag**2)
+        return rest
+
+
+class _Room:
+    """Finds the echo's delay, and learns its path afresh whenever that moves. With no echo, nothing is subtracted."""
+
+    def __init__(self) -> None:
+        self._played = np.zeros((_HISTORY_BLOCKS + _DELAYS + _PARTITIONS, _BLOCK + 1), np.complex64)
+        self._heard: deque[Samples] = deque(maxlen=_HISTORY_BLOCKS)
+        self._last, self._blocks = np.zeros(_BLOCK, np.float32), 0
+        self._likeness = np.zeros((_DELAYS, _BLOCK + 1), np.complex64)
+        self.path: _Path | None = None
+
+    def subtract(self, heard: Samples, played: Samples) -> Samples:
+        self._played = np.vstack([_spectrum(self._last, played), self._played[:-1]])
+        self._last, self._blocks = played, self._blocks + 1
+        cross = self._played[:_DELAYS].conj() * _spectrum(0, heard)
+        self._likeness = _DELAY_MEMORY * self._likeness + cross / (np.abs(cross) + _SILENT)  # of phases alone
+        if not self._blocks % _DELAY_INTERVAL_BLOCKS:
+            self._follow_delay()
+        self._heard.appendleft(heard)
+        return self.path.subtract(heard, self._played) if self.path else heard
+
+    def _follow_delay(self) -> None:
+        by_delay = np.abs(np.fft.irfft(self._likeness)[:, :_BLOCK]).ravel()
+        peak = int(by_delay.argmax())
+        rival = by_delay[self.path.delay_samples] if self.path else 0
+        if by_delay[peak] > max(_CLEAR_PEAK * math.sqrt(np.mean(by_delay**2)), 2 * rival):
+            ages = range(len(self._heard) // (4 if self.path else 1))  # what is older may be from before the move
+            self.path = _Path(peak)
+            for age in reversed(ages):
+                self.path.subtract(self._heard[age], self._played[age + 1 :])
+
+
+class EchoCanceller:
+    """Both signals are at `MODEL_RATE`. A sample must be given as played no later than its echo is given as heard."""
+
+    def __init__(self) -> None:
+        self._room, self._webrtc = _Room(), WebRtcCanceller(MODEL_RATE)
+        self._heard = self._played = NO_SAMPLES
+        self._waiting: list[tuple[Samples, Samples]] = []
+        self._talking_blocks = self._playing_blocks = 0
+
+    def process(self, heard: Samples, played: Samples, *, last: bool = False) -> Samples:
+        self._heard, self._played = np.concatenate([self._heard, heard]), np.concatenate([self._played, played])
+        out = [NO_SAMPLES]
+        while min(len(self._heard), len(self._played)) >= _BLOCK:
+            self._waiting.append(self._step(self._heard[:_BLOCK], self._played[:_BLOCK]))
+            self._heard, self._played = self._heard[_BLOCK:], self._played[_BLOCK:]
+            if len(self._waiting) > _LOOK_AHEAD_BLOCKS:
+                out.append(self._waiting.pop(0)[not self._talking_blocks])
+        if last:
+            out += [
+                *(both[not self._talking_blocks] for both in self._waiting),
+                self._heard * bool(self._talking_blocks),
+            ]
+            self._waiting, self._heard, self._played = [], NO_SAMPLES, NO_SAMPLES
+        return np.concatenate(out)
+
+    def _step(self, heard: Samples, played: Samples) -> tuple[Samples, Samples]:
+        """The block for when a person is talking, and for when none is."""
+        frames = zip(heard.reshape(-1, _WEBRTC_FRAME), played.reshape(-1, _WEBRTC_FRAME), strict=True)
+        suppressed = np.concatenate([self._webrtc.process(*pair) for pair in frames])
+        self._playing_blocks = _DELAYS + _PARTITIONS if _power(played) > _SILENT else max(0, self._playing_blocks - 1)
+        if not self._playing_blocks:
+            self._talking_blocks = _HANGOVER_BLOCKS if _power(heard) > _LOUD else max(0, self._talking_blocks - 1)
+            return heard, heard
+        rest = self._room.subtract(heard, played)
+        is_talking = min(_power(suppressed), _power(rest)) > max(_TALKING_FLOOR, _TALKING_SHARE * _power(heard))
+        self._talking_blocks = _HANGOVER_BLOCKS if is_talking else max(0, self._talking_blocks - 1)
+        return rest, np.zeros_like(rest)
+
+
+class EchoFilter:
+    """The canceller for signals at their devices' rates. What comes out is at the microphone's."""
+
+    def __init__(self, heard_rate: int, played_rate: int) -> None:
+        self._heard, self._played = Resampler(heard_rate, MODEL_RATE), Resampler(played_rate, MODEL_RATE)
+        self._canceller, self._back = EchoCanceller(), Resampler(MODEL_RATE, heard_rate)
+
+    def process(self, heard: Samples, played: Samples, *, last: bool = False) -> Samples:
+        pair = self._heard.process(heard, last=last), self._played.process(played, last=last)
+        return self._back.process(self._canceller.process(*pair, last=last), last=last)
+
+
+def _power(samples: Samples) -> float:
+    return float(samples @ samples) / len(samples)

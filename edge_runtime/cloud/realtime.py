@@ -1,0 +1,217 @@
+"""A remote speech-to-speech engine, OpenAI's or Qwen's, with the local one behind it.
+
+Audio is kept until the remote has had time to answer it. The local engine is given silence in its place, which keeps
+its clock; if the remote drops, it is given what was kept, and all that follows.
+"""
+
+import base64
+import json
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from edge_runtime.audio.samples import NO_SAMPLES, Resampler, to_int16, to_mono
+from edge_runtime.buffer import BufferClosedError
+from edge_runtime.events import Committed, Event, Notice, Samples, Speech, Transcript, Translation
+from edge_runtime.languages import spoken
+from edge_runtime.playout.pacing import Pacer
+from edge_runtime.settings import Settings, key_for
+from edge_runtime.text.script import Writer
+from edge_runtime.text.sentences import ends_sentence
+
+_OUTPUT_RATE = 24000
+_PACKET_S = 0.1
+_ANSWER_LAG_S = 3.0  # speech this far before its last words may not have been translated yet
+_KEPT_S = 30.0
+_CONNECT_S, _PING_S, _FINISH_S = 5, 2, 15
+
+
+class Dialect:
+    """Qwen's older models send snapshots of a sentence, and its newer ones send additions, as OpenAI does."""
+
+    def __init__(self, url: str, settings: Settings) -> None:
+        self.is_openai = url.partition("?")[0].rstrip("/").endswith("/translations")
+        self.input_rate = 24000 if self.is_openai else 16000
+        self.append = "session.input_audio_buffer.append" if self.is_openai else "input_audio_buffer.append"
+        self.finish, self.finished = (
+            ("session.close", "session.closed") if self.is_openai else ("session.finish", "session.finished")
+        )
+        language, modalities = spoken(settings.targets[0]), ["text", "audio"] if settings.speak else ["text"]
+        session: dict[str, Any]
+        if self.is_openai:
+            heard = {"input": {"transcription": {"model": "gpt-realtime-whisper"}}} if settings.source_text else {}
+            session = {"audio": {"output": {"language": language}, **heard}}
+        elif "qwen3-" in url or "qwen3.5-" in url:
+            session = {"modalities": modalities, "input_audio_format": "pcm16", "output_audio_format": "pcm24"}
+            if len(settings.sources) == 1:
+                session["input_audio_transcription"] = {"language": spoken(settings.source)}
+        else:
+            session = {"output_modalities": modalities}
+        self.update = {
+            "type": "session.update",
+            "session": session | ({} if self.is_openai else {"translation": {"language": language}}),
+        }
+
+
+class _Text:
+    def __init__(self, make: Callable[..., Committed], lang: str) -> None:
+        self._make, self._lang, self._writer = make, lang, Writer(lang)
+        self.sentence, self._sentence_text, self._item_text, self._end_s = 0, "", "", 0.0
+
+    def take(self, message: dict[str, Any], now_s: float) -> Iterator[Committed]:
+        kind = message["type"].rpartition(".")[2]
+        whole = (
+            self._item_text + message["delta"]
+            if kind == "delta"
+            else message.get("transcript") or message.get("text", "")
+        )
+        new = whole[len(self._item_text) :] if whole.startswith(self._item_text) else ""
+        is_done = kind in ("done", "completed")
+        spaced = f" {new}" if new and not self._item_text and not new[0].isspace() and not self._sentence_text else new
+        if spaced and ends_sentence(self._sentence_text, spaced, self._lang):
+            yield from self.close(now_s)
+        self._item_text = "" if is_done else (self._item_text + new)
+        self._item_text = self._item_text[-1:] if kind == "delta" and "session." in message["type"] else self._item_text
+        if spaced:
+            self._sentence_text += spaced
+            yield self._event(spaced, now_s, final=False)
+        if is_done:
+            yield from self.close(now_s)
+
+    def close(self, now_s: float) -> Iterator[Committed]:
+        if self._sentence_text:
+            yield self._event("", now_s, final=True)
+            self.sentence, self._sentence_text = self.sentence + 1, ""
+
+    def _event(self, text: str, now_s: float, *, final: bool) -> Committed:
+        start_s, self._end_s = max(self._end_s, now_s - _ANSWER_LAG_S), now_s
+        return self._make(self._lang, self._writer.write(text), start_s, now_s, self.sentence, final)
+
+
+class RemoteEngine:
+    def __init__(self, settings: Settings, sample_rate: int, report: Callable[[Event], None]) -> None:
+        from websockets.exceptions import WebSocketException
+        from websockets.sync.client import connect
+
+        assert settings.realtime
+        self._settings, self._rate, self._report = settings, sample_rate, report
+        self._dialect, self._failures = Dialect(settings.realtime, settings), (OSError, WebSocketException)
+        self._resampler, self._packet = Resampler(sample_rate, self._dialect.input_rate), NO_SAMPLES
+        self._kept: deque[tuple[float, Samples]] = deque()
+        self._sent_s = self._answered_s = 0.0
+        self._heard, self._pacer = _Text(Transcript, settings.languages[0]), Pacer()
+        self._said = _Text(partial(Translation, origin="cloud"), settings.targets[0])
+        self._problem, self._has_finished, self.is_local = "", False, False
+        self._socket: Any = None
+        self._receiver = threading.Thread(target=self._receive, name="edge-realtime", daemon=True)
+        headers = {"Authorization": f"Bearer {key}"} if (key := key_for(settings.realtime)) else {}
+        try:
+            timing: Any = {
+                "open_timeout": _CONNECT_S,
+                "ping_interval": _PING_S,
+                "ping_timeout": _PING_S,
+                "close_timeout": 0.2,
+            }
+            self._socket = connect(settings.realtime, additional_headers=headers, max_size=2**23, **timing).__enter__()
+            self._socket.send(json.dumps(self._dialect.update))
+            self._receiver.start()
+        except self._failures as error:
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            self._problem = f"it answered {status}" if status else f"it cannot be reached ({type(error).__name__})"
+
+    @property
+    def sentences(self) -> int:
+        return max(self._said.sentence, self._heard.sentence)
+
+    def divert(self, block: Samples) -> list[Samples]:
+        """What the local engine is to get."""
+        if self.is_local:
+            return [block]
+        self._sent_s += len(block) / self._rate
+        self._kept.append((self._sent_s, block))
+        self._packet = np.concatenate([self._packet, self._resampler.process(block)])
+        if len(self._packet) >= _PACKET_S * self._dialect.input_rate:
+            self._send_packet()
+        if self._problem:
+            return self._fall_back()
+        settled = []
+        while self._kept and self._kept[0][0] < max(self._answered_s - _ANSWER_LAG_S, self._sent_s - _KEPT_S):
+            settled.append(0 * self._kept.popleft()[1])
+        return settled
+
+    def finish(self) -> list[Samples]:
+        if self.is_local:
+            return []
+        self._send_packet()
+        self._send({"type": self._dialect.finish})
+        if not self._problem:
+            self._receiver.join(_FINISH_S)
+        if self._has_finished:
+            self.close()
+            return []
+        self._problem = self._problem or "it did not finish"
+        return self._fall_back()
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+
+    def _fall_back(self) -> list[Samples]:
+        self.is_local = True
+        self.close()
+        if self._receiver.ident:
+            self._receiver.join()
+        self._report(
+            Notice("fallback", f"going on with the local models, as the realtime endpoint failed: {self._problem}")
+        )
+        kept, self._kept = self._kept, deque()
+        return [block for _, block in kept]
+
+    def _send_packet(self) -> None:
+        audio, self._packet = base64.b64encode(to_int16(self._packet).astype("<i2").tobytes()).decode(), NO_SAMPLES
+        if audio:
+            self._send({"type": self._dialect.append, "audio": audio})
+
+    def _send(self, message: dict[str, Any]) -> None:
+        try:
+            if not self._problem:
+                self._socket.send(json.dumps(message))
+        except self._failures:
+            self._problem = "the connection dropped"
+
+    def _receive(self) -> None:
+        with suppress(BufferClosedError):
+            try:
+                for data in self._socket:
+                    if (message := json.loads(data))["type"] == self._dialect.finished:
+                        self._has_finished = True
+                        break
+                    if message["type"] == "error":  # its words might echo the key
+                        self._problem = "it reported an error"
+                        break
+                    for event in self._events(message):
+                        self._report(event)
+            except (*self._failures, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                pass
+            for event in (*self._heard.close(self._sent_s), *self._said.close(self._sent_s)):
+                self._report(event)
+        self._problem = self._problem or ("" if self._has_finished else "the connection dropped")
+
+    def _events(self, message: dict[str, Any]) -> Iterator[Event]:
+        kind, now_s = message["type"].rpartition(".")[0], self._sent_s
+        if kind in ("session.input_transcript", "conversation.item.input_audio_transcription"):
+            yield from self._heard.take(message, now_s)
+        elif kind in ("session.output_transcript", "response.audio_transcript", "response.text"):
+            self._answered_s = now_s
+            yield from self._said.take(message, now_s)
+        elif kind in ("session.output_audio", "response.audio") and "delta" in message and self._settings.speak:
+            samples = to_mono(np.frombuffer(base64.b64decode(message["delta"]), "<i2"))
+            if samples.any():  # OpenAI sends silence while it is idle
+                duration_s, lang = len(samples) / _OUTPUT_RATE, self._settings.targets[0]
+                start_s = self._pacer.schedule(now_s, duration_s)
+                yield Speech(lang, "", duration_s, 1.0, start_s, self._said.sentence, False, _OUTPUT_RATE, samples)

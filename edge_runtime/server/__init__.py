@@ -1,0 +1,1 @@
+"""`edge-interpret serve`: rooms, a web page, and the protocols that clients already speak."""

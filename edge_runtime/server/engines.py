@@ -1,0 +1,101 @@
+"""The daemon's models, loaded once, and how much of the machine each stream is counted to take."""
+
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from edge_runtime.errors import InputError
+from edge_runtime.interpreter import Interpreter
+from edge_runtime.loading import Models
+from edge_runtime.planning import Planner
+from edge_runtime.profiles import load_profile
+from edge_runtime.server.limits import RefusalError
+from edge_runtime.store.catalogue import find_entry
+from edge_runtime.voice.engine import Voice
+
+_MAX_KEPT = 32
+_UNIT_RECOGNISER_MB, _UNITS_PER_TARGET = 250, 0.5
+
+
+class Engines:
+    """`options` are an `Interpreter`'s. Its files are for `own_source`, if there is one. The methods block."""
+
+    def __init__(self, options: Mapping[str, Any], models: Models, own_source: str | None) -> None:
+        self.options, self.models, self.own_source = options, models, own_source
+        self._kept: dict[tuple[str, tuple[str, ...], bool], Interpreter] = {}
+        self._lock = threading.Lock()
+
+    def for_speech(self, source: str, targets: tuple[str, ...], *, source_text: bool = True) -> Interpreter:
+        """A fork, so what it learns stays with it."""
+        parent = self._parent(source, targets, source_text)
+        parent.load()
+        return parent.fork()
+
+    def for_text(self, source: str, target: str) -> Interpreter:
+        parent = self._parent(source, (target,), True)
+        parent.translate([])
+        return parent.fork()
+
+    def voice(self, lang: str, name: str | None) -> Voice:
+        planner = Planner(self.models, load_profile(self.options.get("profile")), strict=False)
+        return planner.voices([lang], [name] if name else self.options.get("voice") or ())[lang]
+
+    def counts(self) -> Counter[str]:
+        return sum((parent.aids.reports.counts() for parent in list(self._kept.values())), Counter())
+
+    def _parent(self, source: str, targets: tuple[str, ...], source_text: bool) -> Interpreter:
+        def make(**changes: Any) -> Interpreter:
+            options = {**self.options, **changes}
+            return Interpreter(source, targets, source_text=source_text, strict=False, models=self.models, **options)
+
+        with self._lock:
+            if (key := (source, targets, source_text)) not in self._kept:
+                if len(self._kept) >= _MAX_KEPT:
+                    del self._kept[next(iter(self._kept))]
+                try:
+                    parent = make() if self.own_source in (None, source) else None
+                except InputError:  # the files are about other languages
+                    parent = None
+                self._kept[key] = parent or make(glossary=None, phrasebook=None)
+            return self._kept[key]
+
+
+def units_of(interpreter: Interpreter) -> float:
+    """Captions on whisper-base are one unit, which is about a third of a core."""
+    memory_mb = find_entry(interpreter.load().names["asr"], "recogniser").memory_mb
+    return max(1.0, memory_mb / _UNIT_RECOGNISER_MB) + _UNITS_PER_TARGET * len(interpreter.settings.targets)
+
+
+class Capacity:
+    def __init__(self, total_units: float) -> None:
+        self.total_units, self.is_draining = total_units, False
+        self._held: dict[object, float] = {}
+
+    @property
+    def used_units(self) -> float:
+        return sum(self._held.values())
+
+    def refuse_if_draining(self) -> None:
+        if self.is_draining:
+            raise RefusalError(503, "draining", "the daemon is shutting down")
+
+    def check(self, units: float) -> None:
+        """An idle daemon takes any one stream."""
+        self.refuse_if_draining()
+        if self._held and self.used_units + units > self.total_units:
+            raise RefusalError(
+                503, "at_capacity", f"{self.used_units:g} of {self.total_units:g} units of capacity are in use"
+            )
+
+    def hold(self, holder: object, units: float) -> None:
+        if holder not in self._held:
+            self.check(units)
+            self._held[holder] = units
+
+    def resize(self, holder: object, units: float) -> None:
+        if holder in self._held:
+            self._held[holder] = units
+
+    def release(self, holder: object) -> None:
+        self._held.pop(holder, None)

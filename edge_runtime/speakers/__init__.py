@@ -1,0 +1,1 @@
+"""Tells up to four speakers apart while they talk."""

@@ -1,0 +1,53 @@
+"""Who is speaking in one stream, moment by moment."""
+
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edge_runtime.audio.samples import MODEL_RATE
+from edge_runtime.chunker.policy import Chunk
+from edge_runtime.events import Committed, Event
+from edge_runtime.speakers.clusters import Clusters
+from edge_runtime.speakers.embedder import Embedder
+
+_WINDOW_CHUNKS, _STEP_CHUNKS, _RELIABLE_CHUNKS = 50, 10, 30  # the model was trained on 1.6 s
+_TURN_PAUSE_S, _SPEECH_TAIL_S = 0.5, 0.1
+_KEPT_MOMENTS = 200
+_SMOOTHING_S = 1.0
+
+
+class SpeakerStream:
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder, self._clusters = embedder, Clusters()
+        self._window: deque[Chunk] = deque(maxlen=_WINDOW_CHUNKS)
+        self._moments: deque[tuple[float, int]] = deque(maxlen=_KEPT_MOMENTS)  # a second of input, and its speaker
+        self._unheard = 0
+
+    def hear(self, chunk: Chunk) -> None:
+        if chunk.silence_s <= _SPEECH_TAIL_S and len(chunk.samples):
+            self._window.append(chunk)
+            self._unheard += 1
+        is_over = chunk.ends_utterance or chunk.silence_s >= _TURN_PAUSE_S
+        if self._unheard >= _STEP_CHUNKS or (is_over and self._unheard > 2):
+            self._unheard, middle = 0, self._window[len(self._window) // 2]
+            vector = self._embedder.embed(np.concatenate([part.samples for part in self._window]))
+            speaker = self._clusters.assign(vector, is_reliable=len(self._window) >= _RELIABLE_CHUNKS)
+            self._moments.append(((middle.start_sample + len(middle.samples)) / MODEL_RATE, speaker))
+        if is_over:
+            self._window.clear()
+            self._unheard = 0
+
+    def speaker_at(self, start_s: float, end_s: float) -> int:
+        def distance_s(moment: tuple[float, int]) -> float:
+            return max(0.0, start_s - moment[0], moment[0] - end_s)
+
+        nearest_s = min(map(distance_s, self._moments), default=0.0)
+        votes: Counter[int] = Counter()
+        for moment in self._moments:
+            votes[moment[1]] += round(100 * max(0.0, _SMOOTHING_S + nearest_s - distance_s(moment)))
+        return votes.most_common(1)[0][0] if votes else 1
+
+    def label(self, events: Sequence[Event]) -> list[Event]:
+        return [replace(e, speaker=self.speaker_at(e.start, e.end)) if isinstance(e, Committed) else e for e in events]
