@@ -20,6 +20,8 @@ import pytest
 from edge_runtime import Draft, Interpreter, Transcript
 from edge_runtime.aids import Aids
 from edge_runtime.audio.samples import MODEL_RATE, resample, wav_bytes
+from edge_runtime.chunker.stream import ChunkerStream
+from edge_runtime.recogniser.stream import RecognitionStream
 from edge_runtime.settings import Settings
 from edge_runtime.translator.engine import Hop
 from edge_runtime.translator.resolver import Resolver
@@ -235,3 +237,12 @@ def stream_words(translator, sentences, target="de", latency="balanced", **setti
 def saved(path, content):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return str(path)
+
+
+def listen(whisper, audio, lang="en", langs=None, latency="balanced"):
+    """Every chunk is dealt with as it arrives, so the result does not depend on this machine's speed."""
+    stream, timed = RecognitionStream(whisper, lang, langs or [lang], latency), []
+    for chunk in ChunkerStream(MODEL_RATE).push(audio, last=True):
+        now_s = (chunk.start_sample + len(chunk.samples)) / MODEL_RATE
+        timed += [(now_s, event) for events in stream.update([chunk]) for event in events]
+    return [event for _, event in timed], timed

@@ -1,22 +1,12 @@
 import numpy as np
 import pytest
-from support import ROOT, TRAIN, WEATHER, error_rate, robot, silence, text_of, words
+from support import ROOT, TRAIN, WEATHER, error_rate, listen, robot, silence, text_of, words
 
 from edge_runtime import AudioFile, Draft, Transcript, Translation
 from edge_runtime.audio.samples import MODEL_RATE
 from edge_runtime.chunker.policy import Chunk
-from edge_runtime.chunker.stream import ChunkerStream
 from edge_runtime.data import starter_phrases
 from edge_runtime.recogniser.stream import RecognitionStream
-
-
-def listen(whisper, audio, lang="en", langs=None, latency="balanced"):
-    """Every chunk is dealt with as it arrives, so the result does not depend on this machine's speed."""
-    stream, timed = RecognitionStream(whisper, lang, langs or [lang], latency), []
-    for chunk in ChunkerStream(MODEL_RATE).push(audio, last=True):
-        now_s = (chunk.start_sample + len(chunk.samples)) / MODEL_RATE
-        timed += [(now_s, event) for events in stream.update([chunk]) for event in events]
-    return [event for _, event in timed], timed
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,7 @@ _DELAYS, _PARTITIONS = 32, 12  # in blocks: the echo may come 640 ms late, and r
 _HISTORY_BLOCKS = 200  # learned from again when the delay is found
 _DELAY_MEMORY, _DELAY_INTERVAL_BLOCKS, _CLEAR_PEAK = 0.99, 10, 9
 _FIRST_UNCERTAINTY, _RING = 0.3, 0.45  # the second is the share of an echo's power that is left a block later
+_MIN_GAIN = 0.99
 _DRIFT = 1e-5  # how much of the room is expected to change in a block
 _ERROR_MEMORY = 0.5
 _TALKING_SHARE, _TALKING_FLOOR = 0.1, 1e-6  # of the power heard, that both cancellers must leave
@@ -65,6 +66,7 @@ class _Room:
         self._heard: deque[Samples] = deque(maxlen=_HISTORY_BLOCKS)
         self._last, self._blocks = np.zeros(_BLOCK, np.float32), 0
         self._likeness = np.zeros((_DELAYS, _BLOCK + 1), np.complex64)
+        self._gain = 0.0
         self.path: _Path | None = None
 
     def subtract(self, heard: Samples, played: Samples) -> Samples:
@@ -75,7 +77,10 @@ class _Room:
         if not self._blocks % _DELAY_INTERVAL_BLOCKS:
             self._follow_delay()
         self._heard.appendleft(heard)
-        return self.path.subtract(heard, self._played) if self.path else heard
+        rest = self.path.subtract(heard, self._played) if self.path else heard
+        # Two voices can be alike by chance. A path that is real takes power away.
+        self._gain = _DELAY_MEMORY * self._gain + _power(heard) * _MIN_GAIN - _power(rest)
+        return rest if self._gain > 0 else heard
 
     def _follow_delay(self) -> None:
         by_delay = np.abs(np.fft.irfft(self._likeness)[:, :_BLOCK]).ravel()
@@ -83,7 +88,7 @@ class _Room:
         rival = by_delay[self.path.delay_samples] if self.path else 0
         if by_delay[peak] > max(_CLEAR_PEAK * math.sqrt(np.mean(by_delay**2)), 2 * rival):
             ages = range(len(self._heard) // (4 if self.path else 1))  # what is older may be from before the move
-            self.path = _Path(peak)
+            self.path, self._gain = _Path(peak), 0.0
             for age in reversed(ages):
                 self.path.subtract(self._heard[age], self._played[age + 1 :])
 

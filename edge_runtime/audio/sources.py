@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -110,6 +111,7 @@ class AudioFile(_ByteSource):
         read_s, rate, resampler = 0.0, MODEL_RATE, Resampler(MODEL_RATE, MODEL_RATE)
         options = _NO_OTHER_INPUTS | (_LOW_DELAY if self.live else {})
         try:
+            options |= {"ignore_length": "1"} if not self.live and _has_sound_past_its_length(self._file) else {}
             with self._file, av.open(self._file, "r", options=options, metadata_errors="ignore") as container:
                 if not container.streams.audio:
                     raise InputError(f"{self.name} has no sound track")
@@ -129,6 +131,18 @@ class AudioFile(_ByteSource):
         if not read_s:
             raise InputError(f"{self.name} holds no sound")
         yield resampler.process(NO_SAMPLES, last=True)
+
+
+def _has_sound_past_its_length(file: IO[bytes]) -> bool:
+    """A recorder that crashed leaves a WAV header from earlier on. After a true length comes nothing, or a tag."""
+    head = file.read(4096)
+    at, after = head.find(b"data"), b""
+    if head.startswith(b"RIFF") and at > 0:
+        size = int.from_bytes(head[at + 4 : at + 8], "little")
+        file.seek(at + 8 + size + size % 2)
+        after = file.read(4)
+    file.seek(0)
+    return len(after) == 4 and not re.fullmatch(rb"[A-Za-z_][\w ]{3}|ID3.", after)
 
 
 def _as_float(values: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
-from edge_runtime.cli import cache, call, devices, doctor, models, run, serve, text, toolchain
+from edge_runtime.cli import cache, call, devices, doctor, evaluate, models, run, serve, text, toolchain
 from edge_runtime.cli.terminal import complain
 from edge_runtime.data import read_toml
 from edge_runtime.errors import InterpreterError, SettingsError
@@ -40,7 +40,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         commands[name].add_argument("--settings", type=Path, metavar="FILE", help="read options from a TOML file")
         return commands[name]
 
-    for module in (run, call, serve, text, devices, doctor, models, cache, toolchain):
+    for module in (run, call, serve, text, devices, doctor, models, cache, toolchain, evaluate):
         module.register(add_command)
     return parser, commands
 

@@ -8,24 +8,34 @@ import numpy as np
 from edge_runtime.audio.samples import NO_SAMPLES
 from edge_runtime.chunker.policy import FRAME_S, Chunk
 from edge_runtime.events import Samples
+from edge_runtime.languages import ENGLISH
 
 _PAUSE_S, _TURN_END_S = 0.25, 0.5
 _LOOK_BACK_CHUNKS = 8
 _TESTS_AT_S = (0.9, 1.6, 2.6)  # of speech since the pause; nothing of it is recognised until one decides
-_SURE_TO_STAY, _SURE_TO_SWITCH, _LIKELY = 0.8, 0.98, 0.7
+_SURE, _SURE_AT_ONCE = 0.98, 0.998
+_LIKELY_IN_NEW_TURN, _LIKELY_IN_MID_TURN = 0.5, 0.9
+# Whisper takes a second of anything for English, and more than that for the language of the speaker's accent.
+_ACCENT_ODDS = 6
 _MIN_TURN_S, _MIN_SURE_S = 0.7, 1.5  # "OK" is shorter than the first, and a borrowed word than the second
 Identify = Callable[[Samples], Mapping[str, float]]
 
 
-def decide(current: str | None, chances: Mapping[str, float], voiced_s: float, *, is_last: bool) -> str | None:
+def decide(
+    current: str | None, chances: Mapping[str, float], voiced_s: float, *, is_last: bool, is_new_turn: bool = True
+) -> str | None:
     """The language from here on, or None if more speech is needed."""
-    best = max(chances, key=chances.__getitem__)
-    if current is None:
-        return best if is_last or chances[best] >= _SURE_TO_SWITCH else None
-    is_sure = chances[best] >= _SURE_TO_SWITCH and voiced_s >= (_MIN_TURN_S if is_last else _MIN_SURE_S)
-    if is_sure or (is_last and chances[best] >= _LIKELY and voiced_s >= _MIN_SURE_S):
-        return best
-    return current if is_last or chances.get(current, 0) >= _SURE_TO_STAY else None
+    is_long = voiced_s >= _MIN_SURE_S
+    odds = {lang: chance * (_ACCENT_ODDS if is_long and lang == ENGLISH else 1) for lang, chance in chances.items()}
+    best = max(odds, key=odds.__getitem__)
+    chance = odds[best] / sum(odds.values())
+    is_sure = chance >= (_SURE if is_long else _SURE_AT_ONCE)
+    if current in (None, best):
+        return best if is_sure or is_last else None
+    if is_last:
+        likely = _LIKELY_IN_NEW_TURN if is_new_turn else _LIKELY_IN_MID_TURN
+        return best if (chance >= likely and is_long) or (chance >= _SURE and voiced_s >= _MIN_TURN_S) else current
+    return best if is_sure and is_long else None
 
 
 class LanguageFollower:
@@ -59,7 +69,11 @@ class LanguageFollower:
         if self.language and voiced_s < _MIN_TURN_S:
             return self.language
         chances = self._identify(np.concatenate([held.samples for held in (*self._look_back(), *self._held)]))
-        return decide(self.language, chances, voiced_s, is_last=has_ended or self._tests == len(_TESTS_AT_S))
+        is_last, is_new_turn = (
+            has_ended or self._tests == len(_TESTS_AT_S),
+            not self._before or self._before[-1].silence_s >= _TURN_END_S,
+        )
+        return decide(self.language, chances, voiced_s, is_last=is_last, is_new_turn=is_new_turn)
 
     def _look_back(self) -> Sequence[Chunk]:
         """The detector hears a first syllable late."""

@@ -13,6 +13,10 @@ class Clusters:
         self._sums: list[np.ndarray] = []
         self._strange: list[np.ndarray] = []
 
+    @property
+    def count(self) -> int:
+        return len(self._sums)
+
     def assign(self, vector: np.ndarray, *, is_reliable: bool) -> int:
         """The speaker, from 1. A vector from little speech is matched, and not learned from."""
         likeness = [float(vector @ total / np.linalg.norm(total)) for total in self._sums]

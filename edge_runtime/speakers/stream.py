@@ -15,6 +15,7 @@ from edge_runtime.speakers.embedder import Embedder
 _WINDOW_CHUNKS, _STEP_CHUNKS, _RELIABLE_CHUNKS = 50, 10, 30  # the model was trained on 1.6 s
 _TURN_PAUSE_S, _SPEECH_TAIL_S = 0.5, 0.1
 _KEPT_MOMENTS = 200
+_MOMENTS_TO_BE_SURE = 4
 _SMOOTHING_S = 1.0
 
 
@@ -23,7 +24,7 @@ class SpeakerStream:
         self._embedder, self._clusters = embedder, Clusters()
         self._window: deque[Chunk] = deque(maxlen=_WINDOW_CHUNKS)
         self._moments: deque[tuple[float, int]] = deque(maxlen=_KEPT_MOMENTS)  # a second of input, and its speaker
-        self._unheard = 0
+        self._unheard = self._turn_moments = 0
 
     def hear(self, chunk: Chunk) -> None:
         if chunk.silence_s <= _SPEECH_TAIL_S and len(chunk.samples):
@@ -33,11 +34,16 @@ class SpeakerStream:
         if self._unheard >= _STEP_CHUNKS or (is_over and self._unheard > 2):
             self._unheard, middle = 0, self._window[len(self._window) // 2]
             vector = self._embedder.embed(np.concatenate([part.samples for part in self._window]))
+            known = self._clusters.count
             speaker = self._clusters.assign(vector, is_reliable=len(self._window) >= _RELIABLE_CHUNKS)
+            if self._clusters.count > known:  # it took a while to be sure, and the moments since the pause were theirs
+                for back in range(1, min(self._turn_moments, _MOMENTS_TO_BE_SURE) + 1):
+                    self._moments[-back] = (self._moments[-back][0], speaker)
+            self._turn_moments += 1
             self._moments.append(((middle.start_sample + len(middle.samples)) / MODEL_RATE, speaker))
         if is_over:
             self._window.clear()
-            self._unheard = 0
+            self._unheard = self._turn_moments = 0
 
     def speaker_at(self, start_s: float, end_s: float) -> int:
         def distance_s(moment: tuple[float, int]) -> float:
