@@ -1,7 +1,10 @@
 """All the daemon's rooms and streams, and what they share: the models and the machine."""
 
 import asyncio
+import ctypes
+import gc
 import logging
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -29,6 +32,7 @@ class Hub:
         self.speaking: set[Room] = set()
         self.listener_count = self.job_count = self.text_count = 0
         self.job_turn, self.text_turn = asyncio.Lock(), asyncio.Lock()
+        self._has_garbage = False
         self._changing = asyncio.Lock()
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -101,6 +105,7 @@ class Hub:
             yield
         finally:
             self.speaking.discard(room)
+            self._has_garbage = True
             if self.sharing or room.is_closed or not room.name:
                 self.capacity.release(room)
             if shared and is_claimed:
@@ -129,6 +134,9 @@ class Hub:
                 room.tick()
                 if self.sharing and room.name and room.run:
                     await self.sharing.claim_speaker(room.name)
+            if self._has_garbage and not self.speaking:
+                self._has_garbage = False
+                _give_memory_back()
 
     def start(self, work: Coroutine[Any, Any, Any]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
@@ -206,6 +214,13 @@ class Hub:
                         with suppress(InterpreterError):  # the replica that took the upload has checked it
                             room.use(await asyncio.to_thread(spec.open, self.engines))
             self.rooms |= {name: self._new_room(name, spec) for name, spec in specs.items() if name not in self.rooms}
+
+
+def _give_memory_back() -> None:
+    """It takes a moment, so only while no one speaks. glibc keeps what each stream's threads have freed."""
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 async def _until(is_done: Callable[[], bool], patience_s: float) -> None:
