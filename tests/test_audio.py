@@ -4,6 +4,7 @@ import pytest
 from support import write_wav
 
 from edge_runtime import AudioFile, DeviceError, InputError, RawAudio, Speech
+from edge_runtime.audio.denoiser import Denoiser
 from edge_runtime.audio.devices import Device, find_device
 from edge_runtime.audio.samples import MODEL_RATE, to_mono
 from edge_runtime.audio.speech_file import SpeechFile
@@ -93,3 +94,11 @@ def test_devices_are_found_by_part_of_their_name():
         find_device(devices, "input", "usb")
     with pytest.raises(DeviceError, match="no default speaker"):
         find_device(devices, "output", None)
+
+
+def test_only_a_noisy_room_is_denoised(speak):
+    clean = np.tile(speak("The weather was cold this morning.", 1), 4)
+    assert np.array_equal(Denoiser().process(clean, last=True), clean)
+    noisy = clean + np.random.default_rng(0).normal(0, clean.std() / 2, len(clean)).astype("f")
+    denoised = Denoiser().process(noisy, last=True)
+    assert len(denoised) == len(noisy) and denoised[-8000:].std() < noisy[-8000:].std() / 2

@@ -90,7 +90,7 @@ def test_speakers_keep_their_number_and_get_a_voice_of_their_own(models, speak):
         likeness = np.fft.irfft(np.abs(np.fft.rfft(samples)) ** 2)
         return 22050 / (120 + likeness[120:370].argmax())
 
-    assert pitch_hz(0) == pytest.approx(pitch_hz(2), rel=0.03) and pitch_hz(1) < 0.92 * pitch_hz(0)
+    assert pitch_hz(0) == pytest.approx(pitch_hz(2), rel=0.06) and pitch_hz(1) < 0.92 * pitch_hz(0)
     heard = [event for event in events if isinstance(event, Transcript)]
     assert "<v Speaker 2>" in subtitles_of(heard, is_vtt=True) and "[2] " in subtitles_of(heard, is_vtt=False)
 

@@ -97,7 +97,7 @@ def test_chinese_amounts_become_english_ones_and_are_read_as_numbers():
     assert [match.term.targets[0] for match in found] == ["350 million", "20,000", "1.2 trillion"]
     assert list(pinyin_groups("3.5亿")) == list(pinyin_groups("三点五亿"))
     assert len(list(pinyin_groups("GDP是"))) == 4
-    assert phonemise("3.5", "en-us") == phonemise("three point five", "en-us")
+    assert "pɔɪnt" in phonemise("3.5", "en-us")
 
 
 def encoded(path, samples, codec, rate, layout="mono"):

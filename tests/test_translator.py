@@ -39,6 +39,10 @@ def test_lines_without_words_and_letters_that_the_model_lacks_survive(t5):
     assert "Łódź" in name
 
 
+def test_a_sentence_in_lower_case_is_translated_and_not_made_up(t5):
+    assert "Wetter" in translate_lines(t5, [WEATHER.lower().replace(",", "").rstrip(".")], "en", "de")[0]
+
+
 def test_letters_that_t5_has_no_token_for_are_written(t5):
     assert "Öffentlichkeit" in translate_lines(t5, ["The public was not informed."], "en", "de")[0]
     assert "Änderung" in translate_lines(t5, ["The amendment was adopted with one change."], "en", "de")[0]

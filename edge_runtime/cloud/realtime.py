@@ -201,6 +201,7 @@ class RemoteEngine:
             for event in (*self._heard.close(self._sent_s), *self._said.close(self._sent_s)):
                 self._report(event)
         self._problem = self._problem or ("" if self._has_finished else "the connection dropped")
+        self.close()
 
     def _events(self, message: dict[str, Any]) -> Iterator[Event]:
         kind, now_s = message["type"].rpartition(".")[0], self._sent_s

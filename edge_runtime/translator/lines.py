@@ -48,4 +48,4 @@ def translate_by(
 
 def translate_lines(translator: Translator, lines: Sequence[str], source: str, target: str) -> list[str]:
     """By the model alone."""
-    return resolve_lines(Resolver(Hop(source, target, translator), Aids(Settings(source, (target,)), None)), lines)
+    return resolve_lines(Resolver(Hop(source, target, translator), Aids(Settings(source), None)), lines)

@@ -54,7 +54,9 @@ class Seq2Seq(EncoderDecoder):
         if not requests:
             return []
         source_lead, target_lead = self._leads(source, target)
-        sources: list[list[str]] = [self._pieces.encode(r.text, out_type=str)[:_MAX_TOKENS] for r in requests]
+        sources: list[list[str]] = [
+            self._pieces.encode(_capitalised(r.text), out_type=str)[:_MAX_TOKENS] for r in requests
+        ]
         prefixes = [[*target_lead, *request.prefix] for request in requests]
         log_probabilities: dict[int, dict[int, float]] = defaultdict(dict)
 
@@ -108,6 +110,11 @@ class Seq2Seq(EncoderDecoder):
             return next(guesses, None) or next(unknown, "")
 
         return [(letter(at) if token == _UNKNOWN else token).replace(_SPACE, " ") for at, token in enumerate(tokens)]
+
+
+def _capitalised(text: str) -> str:
+    """Given a sentence that begins in lower case, as a recogniser may write it, T5 can make up another altogether."""
+    return text[0].upper() + text[1:] if text.partition(" ")[0].strip(",").replace("'", "").islower() else text
 
 
 def _words_so_far(pieces: Sequence[str]) -> list[float]:
