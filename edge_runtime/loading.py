@@ -2,7 +2,7 @@
 
 import os
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +66,9 @@ def precision_for(entry: Entry, profile: Profile) -> str:
 
 
 def _wanted(role: str, profile: Profile) -> Compute:
-    return Compute(profile.threads_for(role), profile.providers[role]) if role in STAGES else Compute(1)
+    return (
+        Compute(profile.threads_for(role), profile.providers[role], profile.is_batch) if role in STAGES else Compute(1)
+    )
 
 
 def place(artifact: Artifact, profile: Profile) -> Loaded:
@@ -76,7 +78,7 @@ def place(artifact: Artifact, profile: Profile) -> Loaded:
         require("llm")
     stays_on_cpu = wanted.device == "cpu" or (wanted.device == "metal" and engine != "llm")
     problem = "" if stays_on_cpu else gpu_problem(engine)
-    compute = Compute(wanted.threads) if stays_on_cpu or problem else wanted
+    compute = replace(wanted, device="cpu") if stays_on_cpu or problem else wanted
     return Loaded(open_engine(artifact, compute), artifact, compute.device, problem)
 
 

@@ -34,6 +34,7 @@ class Profile:
     precisions: Mapping[str, str]  # these three are by stage; a precision is the one for the CPU
     providers: Mapping[str, str]
     threads: Mapping[str, int]
+    is_batch: bool = False
 
     def __post_init__(self) -> None:
         if "default" not in self.recognisers:
@@ -52,9 +53,9 @@ class Profile:
     def on_cpu(self) -> "Profile":
         return replace(self, providers=dict.fromkeys(STAGES, "cpu"))
 
-    def for_one_stage(self) -> "Profile":
+    def for_one_stage(self, *, is_batch: bool = True) -> "Profile":
         """A stage that runs alone may use the threads of all."""
-        return replace(self, threads=dict.fromkeys(STAGES, sum(self.threads.values())))
+        return replace(self, threads=dict.fromkeys(STAGES, sum(self.threads.values())), is_batch=is_batch)
 
 
 def usable_cpus() -> int:

@@ -20,23 +20,26 @@ FATAL_ONLY = 4  # the library prints nothing; failures are raised
 class Compute:
     threads: int
     device: str = "cpu"
+    is_batch: bool = False  # the time for all counts, and not that to the first result
 
 
-def session_options(compute: Compute, **config: str) -> Any:
+def session_options(compute: Compute, *, frugal: bool = False) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = compute.threads
     options.log_severity_level = FATAL_ONLY
     options.enable_mem_pattern = False  # a pattern would be kept for every shape
-    options.enable_cpu_mem_arena = config.get("disable_prepacking") != "1"  # both trade memory for speed
-    for key, value in {"force_spinning_stop": "1", **config}.items():
+    options.enable_cpu_mem_arena = not frugal  # it trades memory for speed, as packed weights do
+    for key, value in {"force_spinning_stop": "1", "disable_prepacking": str(int(frugal))}.items():
         options.add_session_config_entry(f"session.{key}", value)
     return options
 
 
-def open_session(path: Path, compute: Compute, **config: str) -> Session:
+def open_session(path: Path, compute: Compute, *, frugal: bool = False) -> Session:
     providers = [(CUDA_PROVIDER, _CUDA_OPTIONS)] * (compute.device == "cuda") + [("CPUExecutionProvider", {})]
     try:
-        return onnxruntime.InferenceSession(str(path), session_options(compute, **config), providers, enable_fallback=0)
+        return onnxruntime.InferenceSession(
+            str(path), session_options(compute, frugal=frugal), providers, enable_fallback=0
+        )
     except Exception as error:  # onnxruntime's errors share no narrower base
         raise ModelError(f"cannot load {path}: {error}") from error
 

@@ -103,19 +103,19 @@ def piece(text, final=False):
 def test_single_words_gather_into_phrases():
     phraser, spoken = Phraser(), []
     for word in [" We", " stayed", " at", " home", ",", " and"]:
-        phraser.add(piece(word), 0)
-        spoken += [phrase.text for phrase in phraser.take(0, 0)]
-    assert spoken == [" We stayed at", " home,"]
-    phraser.add(piece(" read the paper"), 0)
-    assert phraser.take(0, backlog_s=2) == []
+        phraser.add(piece(word))
+        spoken += [phrase.text for phrase in phraser.take(0)]
+    assert spoken == [" We stayed", " at home", ","]
+    phraser.add(piece(" read the paper"))
+    assert phraser.take(backlog_s=2) == []
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_phrases_add_up_to_the_text(seed):
     generator, phraser, said, spoken = random.Random(seed), Phraser(), "", ""
-    for now_s in range(60):
+    for step in range(60):
         text = generator.choice([" word", ",", "好", "。", " 3.5", ""])
-        phraser.add(piece(text, final=now_s == 59 or generator.random() < 0.1), now_s)
+        phraser.add(piece(text, final=step == 59 or generator.random() < 0.1))
         said += text
-        spoken += "".join(phrase.text for phrase in phraser.take(now_s, generator.choice([0, 2])))
+        spoken += "".join(phrase.text for phrase in phraser.take(generator.choice([0, 2])))
     assert spoken == said

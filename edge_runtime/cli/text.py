@@ -55,7 +55,7 @@ def _translate(args: argparse.Namespace) -> None:
 def _say(args: argparse.Namespace) -> None:
     lang, planner = (
         language_code(args.lang),
-        Planner(options.models_from(args), load_profile(args.profile).for_one_stage()),
+        Planner(options.models_from(args), load_profile(args.profile).for_one_stage(is_batch=bool(args.out))),
     )
     lines = (line for batch in _line_batches() for line in batch) if args.text == ["-"] else [" ".join(args.text)]
     if isinstance(lines, list) and not has_words(lines[0]):

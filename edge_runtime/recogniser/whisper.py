@@ -117,8 +117,7 @@ class Whisper:
         """Packed weights are faster. Unpacked ones stay mapped from their file, which suits a large float model."""
         self._folder, self._device, self.vocabulary = folder, compute.device, Vocabulary(folder)
         self.encoder, self.decoder = (
-            open_session(folder / name, compute, disable_prepacking=str(int(not pack_weights)))
-            for name in (ENCODER, DECODER)
+            open_session(folder / name, compute, frugal=not pack_weights) for name in (ENCODER, DECODER)
         )
         inputs = {tensor.name: tensor.shape for tensor in self.decoder.get_inputs()}
         (self_heads, _, head_size), heads = inputs["past0_keys"], inputs["cross0_keys"][0]

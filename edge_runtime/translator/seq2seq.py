@@ -34,12 +34,14 @@ _LACKING_LETTERS = {
 class Seq2Seq(EncoderDecoder):
     def __init__(self, artifact: Artifact, compute: Compute) -> None:
         super().__init__(artifact.manifest.details)
+        workers = compute.threads if compute.is_batch and compute.device == "cpu" else 1  # a batch each is faster
         try:
             self._model = ctranslate2.Translator(
                 str(artifact.folder),
                 compute.device,
                 compute_type="default" if compute.device == "cpu" else "auto",
-                intra_threads=compute.threads,
+                inter_threads=workers,
+                intra_threads=compute.threads // workers,
             )
             self._pieces = sentencepiece.SentencePieceProcessor(model_file=str(artifact.folder / SOURCE_PIECES))
             target = artifact.folder / TARGET_PIECES

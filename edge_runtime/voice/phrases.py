@@ -6,8 +6,7 @@ from edge_runtime.events import Committed
 from edge_runtime.text.sentences import CLAUSE_END
 from edge_runtime.text.units import count_words
 
-_MIN_WORDS = 3
-_MIN_WORDS_WHEN_LATE, _PATIENCE_S = 2, 0.8
+_MIN_WORDS = 2
 _LEAD_S = 0.35  # a phrase is begun this long before the speaker runs dry, so that it is ready in time
 
 
@@ -24,32 +23,29 @@ class Phraser:
     def __init__(self) -> None:
         self._complete: list[Phrase] = []
         self._open: Phrase | None = None
-        self._open_since_s = 0.0
 
     @property
     def is_holding_text(self) -> bool:
         return self._open is not None
 
-    def add(self, piece: Committed, now_s: float) -> None:
+    def add(self, piece: Committed) -> None:
         if self._open is None:
-            self._open, self._open_since_s = Phrase("", piece.start, piece.sentence, False, piece.speaker), now_s
+            self._open = Phrase("", piece.start, piece.sentence, False, piece.speaker)
         self._open = replace(self._open, text=self._open.text + piece.text, sentence=piece.sentence, final=piece.final)
         if piece.final:
             self._complete.append(self._open)
             self._open = None
 
-    def take(self, now_s: float, backlog_s: float) -> list[Phrase]:
+    def take(self, backlog_s: float) -> list[Phrase]:
         """Finished sentences go at once. The rest gathers for as long as the listener has something to hear."""
         phrases, self._complete = self._complete, []
         if phrases or self._open is None or backlog_s > _LEAD_S:
             return phrases
         text = self._open.text
         clause_end = max((match.end() for match in CLAUSE_END.finditer(text)), default=0)
-        enough_words = _MIN_WORDS_WHEN_LATE if now_s - self._open_since_s >= _PATIENCE_S else _MIN_WORDS
-        cut = len(text) if count_words(text[clause_end:]) >= enough_words else clause_end
+        cut = len(text) if count_words(text[clause_end:]) >= _MIN_WORDS else clause_end
         if not cut:
             return []
         phrase = replace(self._open, text=text[:cut])
         self._open = replace(phrase, text=text[cut:]) if text[cut:] else None
-        self._open_since_s = now_s
         return [phrase]

@@ -16,6 +16,7 @@ from edge_runtime.voice.espeak import phonemise
 
 GRAPHS = ("prior.onnx", "flow.onnx", "vocoder.onnx")
 _FIRST_CHUNK_FRAMES, _MAX_CHUNK_FRAMES = 16, 200  # a frame is 12 ms; each chunk is made while the last one plays
+_BATCH_FRAMES = 400
 _PUNCTUATION = str.maketrans("，、；：。！？…،؛؟।۔", ",,;:.!?.,;?..")
 
 
@@ -24,6 +25,9 @@ class PiperVoice:
         details = artifact.manifest.details
         self._config: dict[str, Any] = details["config"]
         self._flow_context, self._vocoder_context = details["flow_context"], details["vocoder_context"]
+        self._first_frames, self._most_frames = (
+            (_BATCH_FRAMES,) * 2 if compute.is_batch else (_FIRST_CHUNK_FRAMES, _MAX_CHUNK_FRAMES)
+        )
         self._gain = np.float32(details.get("gain", 1))
         self._prior, self._flow, self._vocoder = (open_session(artifact.folder / name, compute) for name in GRAPHS)
         self.sample_rate: int = self._config["audio"]["sample_rate"]
@@ -63,17 +67,18 @@ class PiperVoice:
         latent, *rest = self._draw_latent(inputs, rate).items()
         frames = latent[1].shape[-1]
         flowed = np.zeros_like(latent[1])
-        start, size, flowed_frames = 0, _FIRST_CHUNK_FRAMES, 0
+        start, size, flowed_frames = 0, self._first_frames, 0
         while start < frames:
             stop = frames if frames - start < size + self._vocoder_context else start + size
             if flowed_frames < (needed := min(frames, stop + self._vocoder_context)):
-                needed = frames if start else needed  # the flow is cheap beside its own context: two runs at most
+                # The flow is cheap beside its own context: two runs at most.
+                needed = frames if start or size > _FIRST_CHUNK_FRAMES else needed
                 stretch = slice(flowed_frames, needed)
                 flowed[..., stretch] = _run_stretch(self._flow, latent[1], dict(rest), stretch, self._flow_context)
                 flowed_frames = needed
             samples = _run_stretch(self._vocoder, flowed, dict(rest), slice(start, stop), self._vocoder_context)
             yield samples.ravel()
-            start, size = stop, min(3 * size, _MAX_CHUNK_FRAMES)
+            start, size = stop, min(3 * size, self._most_frames)
 
     def vocoder_inputs(self, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
         from_prior = self._draw_latent(inputs, 1.0)

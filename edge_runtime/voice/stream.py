@@ -96,8 +96,8 @@ class VoiceStream:
         for piece in texts:
             self._draft = piece.text if isinstance(piece, Draft) else ""
             if isinstance(piece, Committed):
-                self._phraser.add(piece, now_s)
-        for phrase in self._phraser.take(now_s, self._backlog_s(now_s) if self._clock else float("inf")):
+                self._phraser.add(piece)
+        for phrase in self._phraser.take(self._backlog_s(now_s) if self._clock else float("inf")):
             if is_wanted:
                 yield from ([speech] for speech in self._speak(phrase))
 
