@@ -209,6 +209,7 @@ class Interpreter:
         ensemble = other.load()
         with self._lock:
             self.settings, self.aids, self._ensemble, self._models = other.settings, other.aids, ensemble, other._models
+            self._text_hops = None
             for pipeline in self._pipelines:
                 pipeline.context.ensemble, pipeline.context.aids = ensemble, other.aids
 

@@ -62,6 +62,13 @@ def test_a_pair_with_no_model_goes_to_the_cloud_and_a_failure_is_tried_again(mod
     assert '"terms": {"dog": "mbwa"}' in json.loads(cloud.bodies("completions")[0])["messages"][0]["content"]
 
 
+def test_answers_that_are_wrong_in_form_do_not_cost_the_others(models, cloud):
+    cloud.reply = lambda text, facts: "sawa" if text == "Fine." else "```"
+    interpreter = Interpreter("en", "sw", mt="cloud", cloud=cloud.url, models=models)
+    assert interpreter.translate(LINES) == LINES
+    assert (interpreter.translate(["Fine."]), len(cloud.requests)) == (["sawa"], len(LINES) + 1)
+
+
 def test_the_cloud_takes_over_when_no_model_can_be_had(hub, cloud):
     options = ["translate", "--from", "sw", "--to", "yo", "--offline", "--cloud", cloud.url]
     result = cli(*options, stdin=b"moja mbili\n")

@@ -141,6 +141,15 @@ def test_a_wrong_length_in_the_header_loses_nothing(models, speak, tmp_path, sta
     assert words(transcribe(models, saved(tmp_path / "b.wav", wrong))) == words(TRAIN)
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "told"), [("a.wav", "pcm_s16le", "may be missing"), ("a.flac", "flac", "error: ")]
+)
+def test_a_truncated_file_is_named_and_its_start_is_kept(speak, tmp_path, name, codec, told):
+    data = encoded(tmp_path / name, np.concatenate([speak(TRAIN, 2), speak(WEATHER)]), codec, 16000).read_bytes()
+    result = cli("run", saved(tmp_path / name, data[: len(data) * 11 // 20]), "--from", "en", check=False)
+    assert TRAIN in result.stdout and told in result.stderr and name in result.stderr
+
+
 def test_a_full_disk_is_named_and_what_was_done_is_printed(speak, tmp_path):
     (tmp_path / "full.txt").symlink_to("/dev/full")
     talk = write_wav(tmp_path / "a.wav", speak(TRAIN))

@@ -1,8 +1,10 @@
+import ast
 import os
 import shutil
 import subprocess
 import sys
 import zipfile
+from graphlib import TopologicalSorter
 
 from support import ROOT
 
@@ -26,3 +28,24 @@ def test_the_wheel_holds_all_code_and_data_under_one_package(tmp_path):
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
     assert "whisper-base" in output
     assert output.endswith(f"{tmp_path}/site/edge_runtime/cli/main.py False\n")
+
+
+def test_no_module_imports_itself_by_way_of_others_and_every_package_is_on_the_map():
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in ROOT.glob("edge_runtime/**/*.py")}
+    imports = {
+        name: {
+            imported
+            for node in ast.walk(ast.parse(path.read_text()))
+            if isinstance(node, ast.ImportFrom)
+            for imported in (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+            if imported in paths
+        }
+        for name, path in paths.items()
+    }
+    assert set(TopologicalSorter(imports).static_order()) == set(paths)
+    architecture = (ROOT / "docs/architecture.md").read_text()
+    assert [
+        path.parent.name
+        for path in ROOT.glob("edge_runtime/*/__init__.py")
+        if f"{path.parent.name}/`" not in architecture
+    ] == []

@@ -1,4 +1,4 @@
-"""WebRTC's noise suppressor, used only in a noisy room: it helps Whisper there, and does nothing for clean speech."""
+"""WebRTC's noise suppressor, used only in a noisy room: that is where it has been seen to help Whisper."""
 
 from collections import deque
 

@@ -20,6 +20,8 @@ _READ_BYTES = 32768
 _NO_OTHER_INPUTS = {"protocol_whitelist": "none"}
 # FFmpeg would otherwise study seconds of a pipe before it gives the first sample.
 _LOW_DELAY = {"probesize": "32", "analyzeduration": "1", "max_size": "2048"}
+_STATE_THEIR_LENGTH = ("flac", "mov")  # that of others may be a guess from the bit rate
+_UNKNOWN_WAV_BYTES = 0x7FFF0000  # a program that writes to a pipe states this or more
 
 
 class EndOfUtterance:
@@ -97,13 +99,16 @@ class AudioFile(_ByteSource):
 
     def __init__(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
         super().__init__(path)
+        self._missing_bytes = 0
         self._blocks = self._decode()
         # A file is tried now, so that a bad one is refused before any model is fetched.
         self._first = NO_SAMPLES if self.live else next(self._blocks)
 
-    def __iter__(self) -> Iterator[Samples]:
+    def __iter__(self) -> Iterator[Samples | Notice]:
         yield self._first
         yield from self._blocks
+        if self._missing_bytes > 0:  # or the header is wrong, and nothing is missing: there is no telling
+            yield Notice("truncated", f"{self.name} is shorter than its header says, so its end may be missing")
 
     def _decode(self) -> Iterator[Samples]:
         import av
@@ -111,12 +116,17 @@ class AudioFile(_ByteSource):
         read_s, rate, resampler = 0.0, MODEL_RATE, Resampler(MODEL_RATE, MODEL_RATE)
         options = _NO_OTHER_INPUTS | (_LOW_DELAY if self.live else {})
         try:
-            options |= {"ignore_length": "1"} if not self.live and _has_sound_past_its_length(self._file) else {}
+            self._missing_bytes = 0 if self.live else _wav_shortfall(self._file)
+            options |= {"ignore_length": "1"} if self._missing_bytes < 0 else {}
             with self._file, av.open(self._file, "r", options=options, metadata_errors="ignore") as container:
                 if not container.streams.audio:
                     raise InputError(f"{self.name} has no sound track")
                 self.duration_s = container.duration / av.time_base if container.duration else None
-                for frame in container.decode(container.streams.audio[0]):
+                track, is_stated = container.streams.audio[0], container.format.name.startswith(_STATE_THEIR_LENGTH)
+                stated_s = (
+                    float(track.duration * track.time_base) if is_stated and track.duration and track.time_base else 0
+                )
+                for frame in container.decode(track):
                     if frame.sample_rate != rate:  # joined recordings can change rate in mid-file
                         yield from () if not read_s else (resampler.process(NO_SAMPLES, last=True),)
                         rate = check_rate(frame.sample_rate)
@@ -131,18 +141,21 @@ class AudioFile(_ByteSource):
         if not read_s:
             raise InputError(f"{self.name} holds no sound")
         yield resampler.process(NO_SAMPLES, last=True)
+        if read_s < 0.98 * stated_s - 1:
+            raise InputError(f"{self.name} is cut short: it ends at {read_s:.1f} s of {stated_s:.1f}")
 
 
-def _has_sound_past_its_length(file: IO[bytes]) -> bool:
-    """A recorder that crashed leaves a WAV header from earlier on. After a true length comes nothing, or a tag."""
-    head = file.read(4096)
-    at, after = head.find(b"data"), b""
-    if head.startswith(b"RIFF") and at > 0:
+def _wav_shortfall(file: IO[bytes]) -> int:
+    """How many more bytes of sound a WAV header states than there are. A recorder that crashed leaves it too few."""
+    head, shortfall = file.read(4096), 0
+    if head.startswith(b"RIFF") and (at := head.find(b"data")) > 0:
         size = int.from_bytes(head[at + 4 : at + 8], "little")
+        shortfall = 0 if size >= _UNKNOWN_WAV_BYTES else at + 8 + size - file.seek(0, os.SEEK_END)
         file.seek(at + 8 + size + size % 2)
-        after = file.read(4)
+        if shortfall < 0 and re.fullmatch(rb"(?s)[A-Za-z_][\w ]{3}|ID3.|.{0,3}", file.read(4)):  # a tag follows
+            shortfall = 0
     file.seek(0)
-    return len(after) == 4 and not re.fullmatch(rb"[A-Za-z_][\w ]{3}|ID3.", after)
+    return shortfall
 
 
 def _as_float(values: np.ndarray) -> np.ndarray:

@@ -69,7 +69,8 @@ def _run(args: argparse.Namespace) -> None:
         source: AudioSource = Microphone(args.input_device)
     else:
         source = AudioFile(args.input) if args.raw is None else RawAudio(args.input, args.raw)
-    if source.live or not outputs.paths or len(interpreter.settings.sources) != 1 or args.speakers or args.realtime:
+    is_to_file = bool(outputs.paths) and (outputs.paths[0].is_file() or not outputs.paths[0].exists())
+    if source.live or not is_to_file or len(interpreter.settings.sources) != 1 or args.speakers or args.realtime:
         interpret(interpreter, source, outputs, as_json=args.json, trace_path=args.trace)
     else:
         _run_resumable(args, interpreter, source, outputs)

@@ -46,22 +46,17 @@ class CloudClient:
         self, question: Question, until_s: float, accept: Callable[[str], bool], *, insist: bool = False
     ) -> str | None:
         """The rest of the translation. With `insist`, failures are tried again while there is time."""
-        for _ in range(_ATTEMPTS if insist else 1):
-            if insist:
-                if (resume_s := self._breakers["translation"].open_until_s) >= until_s:
-                    break
-                time.sleep(max(0.0, resume_s - time.monotonic()))
-            with suppress(CloudError):
-                with self._attempt("translation"):
-                    self._reports.count("cloud_characters", len(question.text))
-                    reply = self._chat(question, until_s)
-                    rest = Question(question.text, question.source, question.target).rest_of(reply)
-                # The endpoint works, even if this answer does not fit what was said already.
-                rest = question.rest_of(reply) if question.start else rest
-                return rest if accept(rest) else None
-            if insist and time.monotonic() + _RETRY_S < until_s:
-                time.sleep(_RETRY_S)
-        return None
+        reply = self._ask(question, until_s)
+        for _ in range(_ATTEMPTS - 1 if insist else 0):
+            if reply is None and self._wait_for_turn(until_s):
+                reply = self._ask(question, until_s)
+        try:
+            rest = None if reply is None else question.rest_of(reply)
+        except CloudError as error:  # the endpoint works, so this does not count against it
+            with self._lock:
+                self._tell(f"a translation from the cloud was not used: {error}")
+            return None
+        return rest if rest is not None and accept(rest) else None
 
     def transcribe(self, samples: Samples, lang: str, until_s: float) -> str | None:
         form = {"model": self.settings.asr_model, "language": spoken(lang), "response_format": "json"}
@@ -87,6 +82,21 @@ class CloudClient:
                 yield to_mono(np.frombuffer(data, "<i2", len(data) // 2))
             if not size:
                 raise CloudError("its answer is empty")
+
+    def _ask(self, question: Question, until_s: float) -> str | None:
+        with suppress(CloudError), self._attempt("translation"):
+            self._reports.count("cloud_characters", len(question.text))
+            return self._chat(question, until_s)
+        return None
+
+    def _wait_for_turn(self, until_s: float) -> bool:
+        """Until the endpoint may be tried again, if that is in time."""
+        breaker = self._breakers["translation"]
+        while max(time.monotonic() + _RETRY_S, breaker.open_until_s) < until_s:
+            time.sleep(_RETRY_S)
+            if self.is_available() and not breaker.is_probing:
+                return True
+        return False
 
     def _chat(self, question: Question, until_s: float) -> str:
         optional = self._optional

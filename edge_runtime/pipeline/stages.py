@@ -47,9 +47,9 @@ class Pipeline:
         self._drafts: dict[str, str] = {}
         settings = context.ensemble.settings
         self._remote = RemoteEngine(settings, self.sample_rate, self._report_text) if settings.realtime else None
-        hops = [hop for plan in context.ensemble.plans() for hop in plan.hops if not hop.is_direct]
-        # English comes first, since other translations may go through it.
-        written = sorted({*settings.targets, *(hop.target for hop in hops)}, key=lambda lang: (lang != ENGLISH, lang))
+        # English comes first, since other translations may go through it, now or after a change of model.
+        may_pivot = bool(settings.targets) and settings.sources != (ENGLISH,)
+        written = dict.fromkeys((*[ENGLISH] * may_pivot, *settings.targets))
         self._translators = {
             lang: _Stage(f"translator {lang}", DoubleBuffer(_TEXT_CAPACITY_PIECES), Translating(context, lang).step)
             for lang in written

@@ -61,6 +61,7 @@ class Recognising:
     """`drain` waits until all earlier text is translated, so that a new direction's cannot overtake it."""
 
     _plan: Plan
+    _aids: Aids
     _stream: RecognitionStream
     _checker: DirectFilter | None
 
@@ -97,12 +98,7 @@ class Recognising:
         return self._plan.recogniser.languages(samples, self._context.ensemble.sources())
 
     def _recognise(self, chunks: Sequence[Chunk]) -> Iterator[Output]:
-        if (plan := self._wanted_plan()) is not self._plan:
-            if self._heard(plan) == self._heard(self._plan) and not self._checker:
-                self._plan = plan
-                self._stream.use(plan.recogniser)
-            elif self._stream.is_between_sentences:
-                self._begin(plan, self._stream.sentence)
+        self._follow_changes()
         if self._speakers:
             for chunk in chunks:
                 self._speakers.hear(chunk)
@@ -112,9 +108,18 @@ class Recognising:
             events = self._speakers.label(events) if self._speakers else events
             yield Output(self._plan, [Draft(e.lang, "") if is_eased and isinstance(e, Draft) else e for e in events])
 
+    def _follow_changes(self) -> None:
+        """Another model can take over at any moment. Other wiring has to wait for the end of the sentence."""
+        plan, aids = self._wanted_plan(), self._context.aids
+        if plan is not self._plan and self._heard(plan) == self._stream.langs:
+            self._plan = plan
+            self._stream.use(plan.recogniser)
+        if (plan is not self._plan or aids is not self._aids) and self._stream.is_between_sentences:
+            self._begin(plan, self._stream.sentence)
+
     def _begin(self, plan: Plan, first_sentence: int) -> None:
         context, cloud, self._plan = self._context, self._context.aids.cloud, plan
-        direct = self._checked_hop(plan)
+        direct, self._aids = self._checked_hop(plan), context.aids
         self._checker = DirectFilter(Resolver(direct, context.aids), live=context.live) if direct else None
         self._stream = RecognitionStream(
             plan.recogniser,

@@ -31,7 +31,7 @@ class RecognitionStream:
         hearing: SecondHearing | None = None,
         first_sentence: int = 0,
     ) -> None:
-        self._terms, self._hearing = terms, hearing
+        self.langs, self._terms, self._hearing = list(langs), terms, hearing
         self._whisper, self._live = whisper, latency is not None
         self._tracks = [Track(whisper, source, lang, POLICIES[lang != source, latency]) for lang in langs]
         self._settled = False  # the sentence is closed, and nothing has been said since

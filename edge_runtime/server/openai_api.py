@@ -22,7 +22,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from edge_runtime.audio.samples import NO_SAMPLES, resample, to_int16
 from edge_runtime.audio.speech_file import SpeechFile
 from edge_runtime.cloud.chat import Question
-from edge_runtime.errors import InputError, SettingsError
+from edge_runtime.errors import InputError, InterpreterError, SettingsError
 from edge_runtime.events import Committed, Transcript
 from edge_runtime.languages import ENGLISH, NAMES, language_code
 from edge_runtime.memory.rows import Document
@@ -31,6 +31,7 @@ from edge_runtime.server import limits
 from edge_runtime.server.engines import Engines
 from edge_runtime.server.hub import Hub
 from edge_runtime.server.jobs import Upload, admitted, interpret_file, json_body, on_text, text_field
+from edge_runtime.server.limits import RefusalError
 from edge_runtime.server.log import as_json
 from edge_runtime.server.sound import RATE
 from edge_runtime.settings import AUTO
@@ -128,10 +129,14 @@ async def _from_audio(hub: Hub, request: Request, targets: tuple[str, ...]) -> R
 async def _deltas(pieces: AsyncGenerator[Committed, None], held: ExitStack) -> AsyncIterator[str]:
     with held:
         texts = []
-        async with aclosing(pieces):
-            async for piece in pieces:
-                texts.append(piece.text)
-                yield f"data: {as_json({'type': 'transcript.text.delta', 'delta': piece.text})}\n\n"
+        try:
+            async with aclosing(pieces):
+                async for piece in pieces:
+                    texts.append(piece.text)
+                    yield f"data: {as_json({'type': 'transcript.text.delta', 'delta': piece.text})}\n\n"
+        except (InterpreterError, RefusalError) as error:
+            yield f"data: {as_json(RefusalError.of(error).body())}\n\n"
+            return
         yield f"data: {as_json({'type': 'transcript.text.done', 'text': ''.join(texts)})}\n\n"
 
 

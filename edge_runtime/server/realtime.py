@@ -76,7 +76,9 @@ class _Session:
             audio = message["session"].get("audio") or {}
             target = (audio.get("output") or {}).get("language") or self._target
             transcription = (audio.get("input") or {}).get("transcription", self._transcription)
-            transcription = transcription and {"model": str(transcription["model"])[:100]}
+            transcription = transcription and {
+                "model": str(transcription["model"])[:100].encode(errors="replace").decode()
+            }
         except (KeyError, TypeError, AttributeError):
             raise SettingsError("session.update needs a session, such as {audio: {output: {language: 'de'}}}") from None
         (target,) = limits.languages(AUTO, [target])[1]
