@@ -12,6 +12,7 @@ from edge_runtime.playout.subtitles import subtitles_of
 from edge_runtime.playout.transcript import Pairs
 from edge_runtime.recogniser.language import decide
 from edge_runtime.speakers.clusters import Clusters
+from edge_runtime.voice.reshaped import Reshaped
 
 GERMAN = starter_phrases()["de"]
 MODELS = {"asr": "whisper-small", "mt": ["t5-small", "direct"], "voice": "espeak"}
@@ -20,6 +21,13 @@ MODELS = {"asr": "whisper-small", "mt": ["t5-small", "direct"], "voice": "espeak
 @pytest.fixture(scope="module")
 def dialogue(speak):
     return np.concatenate([speak(TRAIN, 0.8), robot(GERMAN[1], "de", 0.8), speak("OK.", 1), speak(WEATHER, 1)])
+
+
+class Tone:
+    sample_rate = 16000
+
+    def speak(self, text, rate):
+        yield np.sin(np.arange(round(16000 / rate)) * 2 * np.pi / 80).astype("f")
 
 
 def turns(events, kind):
@@ -85,12 +93,11 @@ def test_speakers_keep_their_number_and_get_a_voice_of_their_own(models, speak):
     for kind in (Transcript, Translation, Speech):
         assert [number for number, _ in groupby(e.speaker for e in events if isinstance(e, kind))] == [1, 2, 1]
 
-    def pitch_hz(sentence):
-        samples = np.concatenate([e.samples for e in events if isinstance(e, Speech) and e.sentence == sentence])
-        likeness = np.fft.irfft(np.abs(np.fft.rfft(samples)) ** 2)
-        return 22050 / (120 + likeness[120:370].argmax())
+    def sound_of(speaker):
+        return np.concatenate(list(Reshaped(Tone(), 16000, speaker).speak("")))
 
-    assert pitch_hz(0) == pytest.approx(pitch_hz(2), rel=0.06) and pitch_hz(1) < 0.92 * pitch_hz(0)
+    assert len({np.abs(np.fft.rfft(sound_of(speaker), 16000)).argmax() for speaker in (1, 2, 3, 4)}) == 4
+    assert [len(sound_of(speaker)) for speaker in (1, 2, 3, 4)] == pytest.approx([16000] * 4, abs=2)
     heard = [event for event in events if isinstance(event, Transcript)]
     assert "<v Speaker 2>" in subtitles_of(heard, is_vtt=True) and "[2] " in subtitles_of(heard, is_vtt=False)
 

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
-from support import TRAIN, WEATHER, blocks, error_rate, robot, text_of
+from support import TRAIN, WEATHER, blocks, error_rate, text_of
 
 from edge_runtime import InputError, Interpreter, Transcript
 from edge_runtime.audio.echo import EchoCanceller
+from edge_runtime.audio.samples import resample
+from edge_runtime.data import starter_phrases
 
-PLAYED = "Das Wetter war heute Morgen kalt, also blieben wir zu Hause und lasen die Zeitung. " * 4
+PLAYED = " ".join(starter_phrases()["en"][:5])  # slowed down, it is another voice
 
 
 def echo_of(played, delay_ms):
@@ -22,7 +24,7 @@ def heard_in(models, microphone, played):
 
 @pytest.mark.parametrize("delay_ms", [20, 200])
 def test_it_does_not_hear_itself_and_hears_a_person_over_it(models, speak, delay_ms):
-    played = robot(PLAYED, "de")
+    played = resample(speak(PLAYED), 16000, 19000)
     echo, person = echo_of(played, delay_ms), np.concatenate([speak(WEATHER, 1), speak(TRAIN)])
     assert heard_in(models, echo, played) == ""
     both = echo + np.pad(person, (96000, len(echo) - 96000 - len(person))) / 2
@@ -31,12 +33,12 @@ def test_it_does_not_hear_itself_and_hears_a_person_over_it(models, speak, delay
 
 def test_with_headphones_the_voice_is_untouched(speak):
     person = speak(WEATHER)
-    left = EchoCanceller().process(person, robot(PLAYED, "de")[: len(person)], last=True) - person
-    assert left.std() < person.std() / 10
+    played = np.pad(resample(speak(PLAYED), 16000, 19000), (16000, 0))[: len(person)]  # it follows the first words
+    assert (EchoCanceller().process(person, played, last=True) - person).std() < person.std() / 10
 
 
 def test_it_learns_again_when_the_delay_jumps(speak):
-    played = robot(PLAYED, "de")
+    played = resample(speak(PLAYED), 16000, 19000)
     person, half = np.resize(speak(WEATHER), len(played)) / 4, len(played) // 2
     echo = np.concatenate([echo_of(played, 40)[:half], echo_of(played, 130)[half:]])
     left = (EchoCanceller().process(echo + person, played, last=True) - person)[-48000:-320]

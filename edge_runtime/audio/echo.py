@@ -24,7 +24,9 @@ _DRIFT = 1e-5  # how much of the room is expected to change in a block
 _ERROR_MEMORY = 0.5
 _TALKING_SHARE, _TALKING_FLOOR = 0.1, 1e-6  # of the power heard, that both cancellers must leave
 _HANGOVER_BLOCKS = 50
-_LOOK_AHEAD_BLOCKS = 3  # WebRTC opens late on a first syllable
+_TRIAL_BLOCKS = 65  # of playing; an echo is found sooner
+_ONSET_BLOCKS = 3  # what WebRTC lets through while it is learning is shorter
+_LOOK_AHEAD_BLOCKS = 5  # so that a first syllable is not cut
 _SILENT, _LOUD = 1e-9, 1e-4
 
 
@@ -66,7 +68,8 @@ class _Room:
         self._heard: deque[Samples] = deque(maxlen=_HISTORY_BLOCKS)
         self._last, self._blocks = np.zeros(_BLOCK, np.float32), 0
         self._likeness = np.zeros((_DELAYS, _BLOCK + 1), np.complex64)
-        self._gain = 0.0
+        self._gain, self._peak = 0.0, -_BLOCK
+        self.blocks_with_no_echo = 0
         self.path: _Path | None = None
 
     def subtract(self, heard: Samples, played: Samples) -> Samples:
@@ -80,13 +83,17 @@ class _Room:
         rest = self.path.subtract(heard, self._played) if self.path else heard
         # Two voices can be alike by chance. A path that is real takes power away.
         self._gain = _DELAY_MEMORY * self._gain + _power(heard) * _MIN_GAIN - _power(rest)
+        self.blocks_with_no_echo = (
+            0 if self._gain > 0 and self.path else self.blocks_with_no_echo + (_power(played) > _SILENT)
+        )
         return rest if self._gain > 0 else heard
 
     def _follow_delay(self) -> None:
         by_delay = np.abs(np.fft.irfft(self._likeness)[:, :_BLOCK]).ravel()
         peak = int(by_delay.argmax())
         rival = by_delay[self.path.delay_samples] if self.path else 0
-        if by_delay[peak] > max(_CLEAR_PEAK * math.sqrt(np.mean(by_delay**2)), 2 * rival):
+        is_steady, self._peak = abs(peak - self._peak) <= 1, peak
+        if is_steady and by_delay[peak] > max(_CLEAR_PEAK * math.sqrt(np.mean(by_delay**2)), 2 * rival):
             ages = range(len(self._heard) // (4 if self.path else 1))  # what is older may be from before the move
             self.path, self._gain = _Path(peak), 0.0
             for age in reversed(ages):
@@ -100,7 +107,7 @@ class EchoCanceller:
         self._room, self._webrtc = _Room(), WebRtcCanceller(MODEL_RATE)
         self._heard = self._played = NO_SAMPLES
         self._waiting: list[tuple[Samples, Samples]] = []
-        self._talking_blocks = self._playing_blocks = 0
+        self._talking_blocks = self._playing_blocks = self._blocks_in_a_row = 0
 
     def process(self, heard: Samples, played: Samples, *, last: bool = False) -> Samples:
         self._heard, self._played = np.concatenate([self._heard, heard]), np.concatenate([self._played, played])
@@ -127,8 +134,15 @@ class EchoCanceller:
             self._talking_blocks = _HANGOVER_BLOCKS if _power(heard) > _LOUD else max(0, self._talking_blocks - 1)
             return heard, heard
         rest = self._room.subtract(heard, played)
+        if self._room.blocks_with_no_echo >= _TRIAL_BLOCKS:  # headphones, where WebRTC would still hold words back
+            self._talking_blocks = _HANGOVER_BLOCKS // 2
+            return heard, heard
+        if self._talking_blocks and not self._room.path:  # until that is known, a voice that was heard stays heard
+            self._talking_blocks += 1
         is_talking = min(_power(suppressed), _power(rest)) > max(_TALKING_FLOOR, _TALKING_SHARE * _power(heard))
-        self._talking_blocks = _HANGOVER_BLOCKS if is_talking else max(0, self._talking_blocks - 1)
+        self._blocks_in_a_row = (self._blocks_in_a_row + 1) * is_talking
+        is_sure = self._blocks_in_a_row >= (1 if self._talking_blocks > _HANGOVER_BLOCKS // 2 else _ONSET_BLOCKS)
+        self._talking_blocks = _HANGOVER_BLOCKS if is_sure else max(0, self._talking_blocks - 1)
         return rest, np.zeros_like(rest)
 
 
