@@ -7,6 +7,7 @@ the microphone less a linear model of the room, which does no harm to the voice.
 
 import math
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 from pywebrtc_audio import EchoCanceller as WebRtcCanceller
@@ -40,8 +41,8 @@ class _Path:
     def __init__(self, delay_samples: int) -> None:
         self.delay_samples, self._first = delay_samples, max(0, (delay_samples - _BLOCK // 4) // _BLOCK)
         since = (np.arange(_PARTITIONS) + self._first - delay_samples // _BLOCK)[:, None]
-        self._prior = np.where(since, 0.2 * _RING ** np.abs(since), 1).astype(np.float32) * _FIRST_UNCERTAINTY
-        self._uncertainty = np.tile(self._prior, _BLOCK + 1)
+        prior = np.where(since, 0.2 * _RING ** np.abs(since), 1).astype(np.float32) * _FIRST_UNCERTAINTY
+        self._uncertainty = np.tile(prior, _BLOCK + 1)
         self._taps = np.zeros(self._uncertainty.shape, np.complex64)
         self._error_power = np.zeros(_BLOCK + 1, np.float32)
 
@@ -100,62 +101,86 @@ class _Room:
                 self.path.subtract(self._heard[age], self._played[age + 1 :])
 
 
-class EchoCanceller:
-    """Both signals are at `MODEL_RATE`. A sample must be given as played no later than its echo is given as heard."""
+class _Echo:
+    """Of one speaker."""
 
     def __init__(self) -> None:
-        self._room, self._webrtc = _Room(), WebRtcCanceller(MODEL_RATE)
-        self._heard = self._played = NO_SAMPLES
-        self._waiting: list[tuple[Samples, Samples]] = []
-        self._talking_blocks = self._playing_blocks = self._blocks_in_a_row = 0
+        self.room, self._webrtc = _Room(), WebRtcCanceller(MODEL_RATE)
+        self.playing_blocks = 0  # until the last sound has died away
 
-    def process(self, heard: Samples, played: Samples, *, last: bool = False) -> Samples:
-        self._heard, self._played = np.concatenate([self._heard, heard]), np.concatenate([self._played, played])
+    def suppress(self, heard: Samples, played: Samples) -> Samples:
+        self.playing_blocks = _DELAYS + _PARTITIONS if _power(played) > _SILENT else max(0, self.playing_blocks - 1)
+        frames = zip(heard.reshape(-1, _WEBRTC_FRAME), played.reshape(-1, _WEBRTC_FRAME), strict=True)
+        return np.concatenate([self._webrtc.process(*pair) for pair in frames])
+
+
+class EchoCanceller:
+    """All signals are at `MODEL_RATE`. A sample must be given as played no later than its echo is given as heard.
+
+    All the speakers share one decision on whether a person is talking, or each would take the others for one.
+    """
+
+    def __init__(self, speakers: int = 1) -> None:
+        self._echoes = [_Echo() for _ in range(speakers)]
+        self._signals = [NO_SAMPLES] * (1 + speakers)  # what is left over, heard and played
+        self._waiting: deque[tuple[Samples, bool]] = deque()
+        self._talking_blocks = self._blocks_in_a_row = 0
+
+    def process(self, heard: Samples, *played: Samples, last: bool = False) -> Samples:
+        signals = [np.concatenate(pair) for pair in zip(self._signals, (heard, *played), strict=True)]
         out = [NO_SAMPLES]
-        while min(len(self._heard), len(self._played)) >= _BLOCK:
-            self._waiting.append(self._step(self._heard[:_BLOCK], self._played[:_BLOCK]))
-            self._heard, self._played = self._heard[_BLOCK:], self._played[_BLOCK:]
+        while min(map(len, signals)) >= _BLOCK:
+            self._waiting.append(self._step(*(signal[:_BLOCK] for signal in signals)))
+            signals = [signal[_BLOCK:] for signal in signals]
             if len(self._waiting) > _LOOK_AHEAD_BLOCKS:
-                out.append(self._waiting.pop(0)[not self._talking_blocks])
+                out.append(self._gated(*self._waiting.popleft()))
         if last:
-            out += [
-                *(both[not self._talking_blocks] for both in self._waiting),
-                self._heard * bool(self._talking_blocks),
-            ]
-            self._waiting, self._heard, self._played = [], NO_SAMPLES, NO_SAMPLES
+            out += [*(self._gated(*block) for block in self._waiting), self._gated(signals[0], True)]
+            self._waiting.clear()
+        self._signals = [NO_SAMPLES] * len(signals) if last else signals
         return np.concatenate(out)
 
-    def _step(self, heard: Samples, played: Samples) -> tuple[Samples, Samples]:
-        """The block for when a person is talking, and for when none is."""
-        frames = zip(heard.reshape(-1, _WEBRTC_FRAME), played.reshape(-1, _WEBRTC_FRAME), strict=True)
-        suppressed = np.concatenate([self._webrtc.process(*pair) for pair in frames])
-        self._playing_blocks = _DELAYS + _PARTITIONS if _power(played) > _SILENT else max(0, self._playing_blocks - 1)
-        if not self._playing_blocks:
+    def _gated(self, block: Samples, may_hold_echo: bool) -> Samples:
+        return np.zeros_like(block) if may_hold_echo and not self._talking_blocks else block
+
+    def _step(self, heard: Samples, *played: Samples) -> tuple[Samples, bool]:
+        """The block less its echoes, and whether some of them may be left in it."""
+        rest = suppressed = heard
+        rooms: list[_Room] = []  # those that have an echo, or may have
+        for echo, block in zip(self._echoes, played, strict=True):
+            quieter = echo.suppress(suppressed, block)
+            if echo.playing_blocks:
+                cleaner = echo.room.subtract(rest, block)
+                if echo.room.blocks_with_no_echo < _TRIAL_BLOCKS:
+                    rest, suppressed = cleaner, quieter
+                    rooms.append(echo.room)
+        if not any(echo.playing_blocks for echo in self._echoes):
             self._talking_blocks = _HANGOVER_BLOCKS if _power(heard) > _LOUD else max(0, self._talking_blocks - 1)
-            return heard, heard
-        rest = self._room.subtract(heard, played)
-        if self._room.blocks_with_no_echo >= _TRIAL_BLOCKS:  # headphones, where WebRTC would still hold words back
+            return heard, False
+        if not rooms:  # headphones, where WebRTC would still hold words back
             self._talking_blocks = _HANGOVER_BLOCKS // 2
-            return heard, heard
-        if self._talking_blocks and not self._room.path:  # until that is known, a voice that was heard stays heard
+            return heard, False
+        # Until the paths are known, a voice that was heard stays heard.
+        if self._talking_blocks and not all(room.path for room in rooms):
             self._talking_blocks += 1
         is_talking = min(_power(suppressed), _power(rest)) > max(_TALKING_FLOOR, _TALKING_SHARE * _power(heard))
         self._blocks_in_a_row = (self._blocks_in_a_row + 1) * is_talking
         is_sure = self._blocks_in_a_row >= (1 if self._talking_blocks > _HANGOVER_BLOCKS // 2 else _ONSET_BLOCKS)
         self._talking_blocks = _HANGOVER_BLOCKS if is_sure else max(0, self._talking_blocks - 1)
-        return rest, np.zeros_like(rest)
+        return rest, True
 
 
 class EchoFilter:
     """The canceller for signals at their devices' rates. What comes out is at the microphone's."""
 
-    def __init__(self, heard_rate: int, played_rate: int) -> None:
-        self._heard, self._played = Resampler(heard_rate, MODEL_RATE), Resampler(played_rate, MODEL_RATE)
-        self._canceller, self._back = EchoCanceller(), Resampler(MODEL_RATE, heard_rate)
+    def __init__(self, heard_rate: int, played_rates: Sequence[int]) -> None:
+        self._resamplers = [Resampler(rate, MODEL_RATE) for rate in (heard_rate, *played_rates)]
+        self._canceller, self._back = EchoCanceller(len(played_rates)), Resampler(MODEL_RATE, heard_rate)
 
-    def process(self, heard: Samples, played: Samples, *, last: bool = False) -> Samples:
-        pair = self._heard.process(heard, last=last), self._played.process(played, last=last)
-        return self._back.process(self._canceller.process(*pair, last=last), last=last)
+    def process(self, heard: Samples, *played: Samples, last: bool = False) -> Samples:
+        pairs = zip(self._resamplers, (heard, *played), strict=True)
+        signals = [resampler.process(signal, last=last) for resampler, signal in pairs]
+        return self._back.process(self._canceller.process(*signals, last=last), last=last)
 
 
 def _power(samples: Samples) -> float:

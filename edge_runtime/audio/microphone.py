@@ -28,7 +28,6 @@ class _Tap:
         self._speaker, self._rate, self._heard_rate = speaker, speaker.device.sample_rate, heard_rate
         self._queue, self._owed_frames = SampleQueue(), 0.0
         self._lengths: deque[int] = deque([0], maxlen=_TAP_MEMORY_BLOCKS)
-        self.filter = EchoFilter(heard_rate, self._rate)
         speaker.taps = [*speaker.taps, self._queue]
 
     def take(self, heard_frames: int) -> Samples:
@@ -58,6 +57,7 @@ class Microphone(AudioSource):
         self._blocks: DoubleBuffer[tuple[int, Samples, list[Samples]]] = DoubleBuffer(_BACKLOG_S * self.sample_rate)
         self._port, self._lost_frames = Port(self.device, self._record), 0
         self._taps: list[_Tap] = []
+        self._echo: EchoFilter | None = None
         self._speakers: Sequence[Speaker] = ()
         self.cancel(speakers)
 
@@ -85,9 +85,7 @@ class Microphone(AudioSource):
                 silent_s, patience_s = (0.0, _LATER_SILENCE_S) if samples.any() else (silent_s + block_s, patience_s)
                 if silent_s - block_s < patience_s <= silent_s:
                     yield Notice("muted", f"the microphone {self.device.name!r} gives pure silence: {PRIVACY_ADVICE}")
-                for tap, reference in zip(self._taps, played, strict=True):
-                    samples = tap.filter.process(samples, reference)
-                yield samples
+                yield self._echo.process(samples, *played) if self._echo else samples
 
     def close(self) -> None:
         self._port.close()
@@ -97,6 +95,8 @@ class Microphone(AudioSource):
     def _open(self, opening: Callable[[], object]) -> object:
         self.close()
         self._taps = [_Tap(speaker, self.sample_rate) for speaker in self._speakers]
+        rates = [speaker.device.sample_rate for speaker in self._speakers]
+        self._echo = EchoFilter(self.sample_rate, rates) if rates else None
         return opening()
 
     def _wait_for_device(self) -> Iterator[Block]:

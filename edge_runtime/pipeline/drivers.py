@@ -163,7 +163,7 @@ class Stream:
         """
         heard = to_mono(samples)
         if played is not None or self._echo:
-            self._echo = self._echo or EchoFilter(self._pipeline.sample_rate, self._pipeline.sample_rate)
+            self._echo = self._echo or EchoFilter(self._pipeline.sample_rate, [self._pipeline.sample_rate])
             reference = 0 * heard if played is None else to_mono(played)
             if len(reference) != len(heard):
                 raise InputError(f"{len(reference)} samples were played and {len(heard)} heard; give as many of each")
