@@ -1,5 +1,9 @@
 """Every error that the package raises on purpose. Each message is one line that names the cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 
 class InterpreterError(Exception):
     """The base of all errors below."""
@@ -31,3 +35,13 @@ class ModelRefusedError(ModelError):
 
 class PipelineError(InterpreterError):
     """A stage failed unexpectedly; `__cause__` holds the original."""
+
+
+@contextmanager
+def writing(path: Path, *other_failures: type[Exception]) -> Iterator[None]:
+    """A failure in the block becomes an `OutputError` that names the file."""
+    failures: tuple[type[Exception], ...] = (OSError, *other_failures)
+    try:
+        yield
+    except failures as error:
+        raise OutputError(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from error

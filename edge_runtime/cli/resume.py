@@ -7,36 +7,55 @@ the same input and options writes the noted text again, and skips the audio that
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from edge_runtime.audio.sources import AudioSource, Block, Earlier
-from edge_runtime.events import Committed, Transcript
+from edge_runtime.errors import writing
+from edge_runtime.events import Committed, Event, Transcript
 from edge_runtime.playout.text_file import TextFile
 
 _VERSION = 1
 _MIN_GAP_S = 0.4  # a word's time is too rough to cut between sentences that run together
 
 
-class Journal(TextFile):
+class Journal(ExitStack):
+    """The note of an earlier run stays as it is until there is new text, and is then replaced in one step."""
+
     def __init__(self, output: Path, source: Path, options: object, kinds: Collection[str]) -> None:
         """`kinds` are the languages of the translations to note, and "transcript" for the source."""
-        path, status = output.with_name(f".{output.name}.resume"), source.stat()
+        super().__init__()
+        self.path, status = output.with_name(f".{output.name}.resume"), source.stat()
         job = repr((str(source.resolve()), status.st_size, status.st_mtime_ns, options, sorted(kinds)))
-        header = json.dumps({"version": _VERSION, "job": hashlib.sha256(job.encode()).hexdigest()})
+        self._header = json.dumps({"version": _VERSION, "job": hashlib.sha256(job.encode()).hexdigest()})
         self._kinds = kinds
-        self.earlier, self.start_s = _whole_sentences(_read(path, header), len(kinds))
-        with suppress(OSError):  # opening it says why
-            path.touch(0o600)
-        super().__init__(path, "w")
-        self.put(header + "\n")
+        self.earlier, self.start_s = _whole_sentences(_read(self.path, self._header), len(kinds))
+        self._last_repeated = max((piece.sentence for piece in self.earlier), default=-1)
+        self._file: TextFile | None = None
 
-    def write(self, piece: Committed) -> None:
-        if _kind(piece) in self._kinds:
-            self.put(json.dumps(piece.to_dict()) + "\n")
+    def is_repeat(self, event: Event) -> bool:
+        return isinstance(event, Committed) and event.sentence <= self._last_repeated
+
+    def write(self, event: Event) -> None:
+        if isinstance(event, Committed) and _kind(event) in self._kinds and not self.is_repeat(event):
+            self._file = self._file or self._begin()
+            self._file.put(_line(event))
+
+    def _begin(self) -> TextFile:
+        fresh = self.path.with_name(f"{self.path.name}.new")
+        with writing(self.path):
+            fresh.touch(0o600)
+            with TextFile(fresh, "w") as file:
+                file.put("".join([f"{self._header}\n", *map(_line, self.earlier)]), durable=True)
+            fresh.replace(self.path)
+        return self.enter_context(TextFile(self.path, "a"))
+
+
+def _line(piece: Committed) -> str:
+    return json.dumps(piece.to_dict()) + "\n"
 
 
 def _kind(piece: Committed) -> str:

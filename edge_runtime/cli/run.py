@@ -88,7 +88,7 @@ def _run_resumable(args: argparse.Namespace, interpreter: Interpreter, source: A
             interpreter, Resumed(source, journal), outputs, as_json=args.json, trace_path=args.trace, journal=journal
         )
     if is_done:
-        journal.path.unlink()
+        journal.path.unlink(missing_ok=True)
 
 
 def _demo(args: argparse.Namespace) -> None:

@@ -47,7 +47,6 @@ def interpret(
     if is_on_terminal(as_json):
         view = LiveCaptions(langs, meter, keys.help if keys else "")
     shows_progress = source.duration_s and sys.stderr.isatty() and not sys.stdout.isatty()
-    repeated = max((piece.sentence for piece in journal.earlier), default=-1) if journal else -1
     with ExitStack() as stack:
         stack.enter_context(interpreter)
         run = interpreter.run(meter, played_s=outputs.played_s, controls=controls)
@@ -63,11 +62,11 @@ def interpret(
             stack.enter_context(reading_keys(lambda key: view.show(notice) if (notice := keys.press(key)) else None))
         events = stack.enter_context(closing(iter(run)))
         for event in _with_progress(events, meter) if shows_progress else events:
-            outputs.write(event, is_repeat=isinstance(event, Committed) and event.sentence <= repeated)
+            outputs.write(event, is_repeat=bool(journal and journal.is_repeat(event)))
             view.show(event)
             if trace:
                 trace.write(event)
-            if journal and isinstance(event, Committed):
+            if journal:
                 journal.write(event)
             # A file is read far ahead of what has been heard, so it stops with the sentence that is coming out.
             if (
