@@ -214,6 +214,15 @@ def test_a_headless_room_comes_back_with_the_same_link(virtual_devices, own_home
         assert daemon.ask("GET", "/rooms", headers={"Host": "192.168.1.9"}).status_code == 403
 
 
+def test_configured_rooms_open_past_capacity_and_no_other_does(engine):
+    engine("whisper-base")
+    with running("--asr", "whisper-base", "--offline", "--from", "en", "--room", "a,b", "--capacity", "1") as daemon:
+        assert [room["name"] for room in daemon.ask("GET", "/rooms").json()["rooms"]] == ["a", "b"]
+        assert daemon.ask("POST", "/rooms", json={"from": "en"}).json()["error"]["code"] == "at_capacity"
+        assert daemon.say("/rooms/b/speak", np.zeros(1600, "f"))[0]["type"] == "ready"
+        assert "2 of 1 units" in daemon.log()
+
+
 def test_it_is_not_exposed_without_a_token(monkeypatch):
     monkeypatch.delenv("EDGE_INTERPRET_TOKEN", raising=False)
     assert "needs a token" in error_of("serve", "--host", "0.0.0.0")

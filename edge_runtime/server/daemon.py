@@ -160,6 +160,8 @@ async def _open_rooms(config: Config, hub: Hub) -> None:
             raise SettingsError(f"cannot open the room {name}: {error}") from error
         for notice in room.interpreter.load().notices if room.interpreter else ():
             _log.warning("%s", notice.message)
+    if (used := hub.capacity.used_units) > config.capacity:
+        _log.warning("the rooms take %g of %g units of capacity, so speech may fall behind", used, config.capacity)
     if config.has_microphone:
         devices = config.input_device, config.output_device, config.played_lang
         hub.start(keep_listening(hub, hub.rooms[config.rooms[0]], *devices))

@@ -88,9 +88,10 @@ class Capacity:
                 503, "at_capacity", f"{self.used_units:g} of {self.total_units:g} units of capacity are in use"
             )
 
-    def hold(self, holder: object, units: float) -> None:
+    def hold(self, holder: object, units: float, *, past_capacity: bool = False) -> None:
         if holder not in self._held:
-            self.check(units)
+            if not past_capacity:
+                self.check(units)
             self._held[holder] = units
 
     def resize(self, holder: object, units: float) -> None:

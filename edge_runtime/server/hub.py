@@ -42,7 +42,7 @@ class Hub:
         return self.rooms[name]
 
     async def create(self, name: str, spec: Spec, *, is_configured: bool = False) -> Room:
-        """A configured room is never refused, and keeps what was uploaded to it on another replica."""
+        """A configured room opens even past capacity, and keeps what was uploaded to it on another replica."""
         async with self._changing:
             taken = RefusalError(409, "room_exists", f"there is a room {name!r} already")
             if name in self.rooms:
@@ -55,7 +55,7 @@ class Hub:
             room = self._new_room(name, spec)
             room.use(interpreter := await asyncio.to_thread(spec.open, self.engines))
             if not self.sharing:
-                self.capacity.hold(room, units_of(interpreter))
+                self.capacity.hold(room, units_of(interpreter), past_capacity=is_configured)
             elif not await self.sharing.store(name, spec, only_if_new=not is_configured):
                 raise taken
             self.rooms[name] = room
