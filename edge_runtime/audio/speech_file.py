@@ -1,7 +1,6 @@
 """Speech written to an audio file, each piece at the time when it is due."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -9,7 +8,7 @@ import av
 import numpy as np
 
 from edge_runtime.audio.samples import to_int16
-from edge_runtime.errors import OutputError, SettingsError
+from edge_runtime.errors import SettingsError, writing
 from edge_runtime.events import Samples, Speech
 
 # Suffix: container, codec, and the rate if the codec does not take every rate.
@@ -38,25 +37,21 @@ class SpeechFile:
         container_format, self._codec, self._codec_rate = _FORMATS[path.suffix.lower()]
         self._stream: Any = None
         self._written_frames = 0
-        with self._reporting():
+        with writing(self._path, av.FFmpegError):
             self._file = nullcontext() if file else path.open("wb", buffering=0)
-            self._container: Any = av.open(
-                file or self._file,
-                "w",
-                format=container_format,
-            )
+            self._container: Any = av.open(file or self._file, "w", format=container_format)
 
     def __enter__(self) -> "SpeechFile":
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._reporting(), self._file, self._container:
+        with writing(self._path, av.FFmpegError), self._file, self._container:
             if self._stream is None:  # a header is only written with the first sample
                 self._encode(np.zeros(1, np.float32), _EMPTY_FILE_RATE)
             self._container.mux(self._stream.encode(None))
 
     def write(self, speech: Speech) -> None:
-        with self._reporting():
+        with writing(self._path, av.FFmpegError):
             while (gap := round(speech.start * speech.sample_rate) - self._written_frames) > 1:
                 self._encode(np.zeros(min(gap, speech.sample_rate), np.float32), speech.sample_rate)
             if len(speech.samples):
@@ -69,10 +64,3 @@ class SpeechFile:
         frame.sample_rate, frame.pts = rate, self._written_frames
         self._container.mux(self._stream.encode(frame))
         self._written_frames += len(samples)
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except (av.FFmpegError, OSError) as error:
-            raise OutputError(f"cannot write {self._path}: {error.strerror}") from error

@@ -10,7 +10,7 @@ from pathlib import Path
 from edge_runtime.cli import options
 from edge_runtime.cli.terminal import table, tell
 from edge_runtime.data import user_home
-from edge_runtime.errors import InputError, OutputError, SettingsError
+from edge_runtime.errors import InputError, OutputError, SettingsError, writing
 from edge_runtime.languages import language_code, spoken
 from edge_runtime.memory.phrasebook import open_phrasebook, user_phrases
 from edge_runtime.memory.rows import Document
@@ -89,12 +89,10 @@ def _export(args: argparse.Namespace) -> None:
                         seen.add(row)
                         yield row
 
-        try:
-            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:  # so that a failure spoils no earlier file
-                write_table(Path(scratch, path.name), suffix, rows())
-                Path(scratch, path.name).replace(path)
-        except OSError as error:
-            raise OutputError(f"cannot write {path}: {error.strerror}") from error
+        # By way of a scratch folder, so that a failure spoils no earlier file.
+        with writing(path), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            write_table(Path(scratch, path.name), suffix, rows())
+            Path(scratch, path.name).replace(path)
     print(f"{path}: {len(seen):,} rows")
 
 
