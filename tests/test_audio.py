@@ -1,12 +1,12 @@
 import av
 import numpy as np
 import pytest
-from support import write_wav
+from support import blocks, write_wav
 
 from edge_runtime import AudioFile, DeviceError, InputError, RawAudio, Speech
 from edge_runtime.audio.denoiser import Denoiser
 from edge_runtime.audio.devices import Device, find_device
-from edge_runtime.audio.samples import MODEL_RATE, to_mono
+from edge_runtime.audio.samples import MODEL_RATE, from_pcm_pieces, to_mono, to_pcm
 from edge_runtime.audio.speech_file import SpeechFile
 
 
@@ -56,6 +56,12 @@ def test_a_playlist_cannot_make_it_open_other_files(tmp_path):
     (tmp_path / "list.wav").write_text(f"ffconcat version 1.0\nfile private.wav\nfile '{tmp_path}/private.wav'\n")
     with pytest.raises(InputError, match="not audio"):
         AudioFile(tmp_path / "list.wav")
+
+
+@pytest.mark.parametrize("piece_bytes", [1, 3, 4])
+def test_pcm_survives_being_cut_anywhere(piece_bytes):
+    samples = np.array([0.5, -1, 3 / 32768, 0, -0.25], np.float32)
+    assert read(from_pcm_pieces(blocks(to_pcm(samples), piece_bytes))).tolist() == samples.tolist()
 
 
 def test_raw_audio_ignores_a_last_odd_byte(tmp_path):

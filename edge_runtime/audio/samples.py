@@ -2,15 +2,17 @@
 
 import io
 import wave
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import soxr
 from numpy.typing import NDArray
 
 from edge_runtime.errors import InputError, SettingsError
-from edge_runtime.events import Samples
+from edge_runtime.events import Samples, Speech
 
 MODEL_RATE = 16000
+WIRE_RATE = 24000  # of raw speech in OpenAI's protocols, and so in ours
 INT16_SCALE = 32768
 MIN_RATE, MAX_RATE = 4000, 384000
 MAX_CHANNELS = 64
@@ -45,6 +47,25 @@ def to_int16(samples: Samples) -> NDArray[np.int16]:
     return np.clip(samples * INT16_SCALE, -INT16_SCALE, INT16_SCALE - 1).astype(np.int16)
 
 
+def to_pcm(samples: Samples) -> bytes:
+    """Headerless s16le."""
+    return to_int16(samples).astype("<i2").tobytes()
+
+
+def from_pcm(data: bytes) -> Samples:
+    return np.frombuffer(data, "<i2").astype(np.float32) / np.float32(INT16_SCALE)
+
+
+def from_pcm_pieces(pieces: Iterable[bytes]) -> Iterator[Samples]:
+    """A piece may end in mid-sample. A last odd byte is dropped."""
+    odd_byte = b""
+    for piece in pieces:
+        data = odd_byte + piece
+        whole = len(data) - len(data) % 2
+        odd_byte = data[whole:]
+        yield from_pcm(data[:whole])
+
+
 def wav_bytes(samples: Samples, rate: int) -> bytes:
     buffer = io.BytesIO()
     with wave.open(buffer, "wb") as file:
@@ -67,6 +88,19 @@ class Resampler:
         if last:
             self._stream.clear()
         return resampled
+
+
+class SpeechResampler:
+    """Brings speech to one rate, whichever rate each piece has."""
+
+    def __init__(self, to_rate: int) -> None:
+        self._to_rate = to_rate
+        self._resamplers: dict[int, Resampler] = {}
+
+    def process(self, speech: Speech) -> Samples:
+        if speech.sample_rate not in self._resamplers:
+            self._resamplers[speech.sample_rate] = Resampler(speech.sample_rate, self._to_rate)
+        return self._resamplers[speech.sample_rate].process(speech.samples, last=speech.final)
 
 
 def resample(samples: Samples, from_rate: int, to_rate: int = MODEL_RATE) -> Samples:

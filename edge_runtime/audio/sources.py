@@ -6,12 +6,13 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from edge_runtime.audio.samples import MODEL_RATE, NO_SAMPLES, Resampler, check_rate, to_mono
+from edge_runtime.audio.samples import MODEL_RATE, NO_SAMPLES, Resampler, check_rate, from_pcm_pieces, to_mono
 from edge_runtime.errors import InputError
 from edge_runtime.events import Committed, Notice, Samples
 
@@ -85,13 +86,10 @@ class RawAudio(_ByteSource):
         super().__init__(path)
 
     def __iter__(self) -> Iterator[Samples]:
-        odd_byte, empty = b"", True
-        while data := self._file.read(_READ_BYTES):
-            data, empty = odd_byte + data, False
-            odd_byte = data[len(data) // 2 * 2 :]
-            yield to_mono(np.frombuffer(data, "<i2", len(data) // 2))
-        if empty:
+        pieces = iter(lambda: self._file.read(_READ_BYTES) or b"", b"")
+        if not (first := next(pieces, b"")):
             raise InputError(f"{self.name} is empty")
+        yield from from_pcm_pieces(chain([first], pieces))
 
 
 class AudioFile(_ByteSource):

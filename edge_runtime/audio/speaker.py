@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from edge_runtime.audio.devices import RETRY_S, STALL_S, Port, locate
-from edge_runtime.audio.samples import Resampler
+from edge_runtime.audio.samples import SpeechResampler, resample
 from edge_runtime.errors import DeviceError
 from edge_runtime.events import Notice, Samples, Speech
 
@@ -65,7 +65,7 @@ class Speaker:
         self.muted = False
         self.taps: list[SampleQueue] = []  # each gets all that is played, silence too
         self._queue, self._extra = SampleQueue(), SampleQueue()
-        self._resamplers: dict[int, Resampler] = {}
+        self._resampler = SpeechResampler(self.device.sample_rate)
         self._played, self._closed = threading.Event(), threading.Event()
         self._played_at_s, self._is_lost = time.monotonic(), False
         self._port = Port(self.device, self._play)
@@ -91,13 +91,11 @@ class Speaker:
 
     def write(self, speech: Speech) -> None:
         self._wait_for_backlog(_BACKLOG_S)
-        if speech.sample_rate not in self._resamplers:
-            self._resamplers[speech.sample_rate] = Resampler(speech.sample_rate, self.device.sample_rate)
-        self._queue.put(self._resamplers[speech.sample_rate].process(speech.samples, last=speech.final))
+        self._queue.put(self._resampler.process(speech))
 
     def interject(self, samples: Samples, sample_rate: int) -> None:
         """Play this now. What was written waits, and it does not count as played."""
-        self._extra.put(Resampler(sample_rate, self.device.sample_rate).process(samples, last=True))
+        self._extra.put(resample(samples, sample_rate, self.device.sample_rate))
 
     def _wait_for_backlog(self, backlog_s: float) -> None:
         while len(self._queue) > backlog_s * self.device.sample_rate and not self._is_lost:
@@ -113,7 +111,7 @@ class Speaker:
                     Notice("device_lost" if is_stalled else "device_back", f"the speaker {self.device.name!r} {state}")
                 )
             if is_stalled:
-                self._port.close()
+                self._port.close()  # the queue may have only one taker, and the callback could wake
                 self._queue.take(max(0, len(self._queue) - _KEPT_WHILE_LOST_S * self.device.sample_rate))
                 self._port.reopen()
 

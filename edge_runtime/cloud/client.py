@@ -5,12 +5,11 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from typing import Any
 
-import numpy as np
-
-from edge_runtime.audio.samples import MODEL_RATE, to_mono, wav_bytes
+from edge_runtime.audio.samples import MODEL_RATE, from_pcm_pieces, wav_bytes
 from edge_runtime.cloud.breaker import Breaker
 from edge_runtime.cloud.chat import Question, reply_in
 from edge_runtime.cloud.transport import CloudError, Transport
@@ -19,7 +18,6 @@ from edge_runtime.languages import spoken
 from edge_runtime.reports import Reports
 from edge_runtime.settings import Cloud
 
-SPEECH_RATE = 24000
 # Not every server takes these, so they are left out after a refusal.
 _OPTIONAL = {"temperature": 0, "chat_template_kwargs": {"enable_thinking": False}}
 _ANY_MODEL = "default"
@@ -69,19 +67,16 @@ class CloudClient:
         return None
 
     def speak(self, text: str, rate: float, until_s: float) -> Iterator[Samples]:
-        """At `SPEECH_RATE`. This one raises CloudError, since the caller must know how far it got."""
+        """At `WIRE_RATE`. This one raises CloudError, since the caller must know how far it got."""
         model, _, voice = (self.settings.voice or "").rpartition(":")
         body = {"model": model or "tts-1", "voice": voice, "input": text, "response_format": "pcm", "speed": rate}
-        with self._attempt("speech"):
-            rest, size = b"", 0
-            for piece in self._transport.request("audio/speech", until_s, per_piece=True, json=body):
-                if not size and piece.startswith((b'{"', b"<!", b"<h", b"RIFF", b"ID3", b"OggS")):
-                    raise CloudError("its answer is not raw PCM")
-                data, size = rest + piece, size + len(piece)
-                rest = data[len(data) // 2 * 2 :]
-                yield to_mono(np.frombuffer(data, "<i2", len(data) // 2))
-            if not size:
+        pieces = self._transport.request("audio/speech", until_s, per_piece=True, json=body)
+        with self._attempt("speech"), closing(pieces):
+            if not (first := next(pieces, b"")):
                 raise CloudError("its answer is empty")
+            if first.startswith((b'{"', b"<!", b"<h", b"RIFF", b"ID3", b"OggS")):
+                raise CloudError("its answer is not raw PCM")
+            yield from from_pcm_pieces(chain([first], pieces))
 
     def _ask(self, question: Question, until_s: float) -> str | None:
         with suppress(CloudError), self._attempt("translation"):

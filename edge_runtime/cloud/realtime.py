@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from edge_runtime.audio.samples import NO_SAMPLES, Resampler, to_int16, to_mono
+from edge_runtime.audio.samples import NO_SAMPLES, WIRE_RATE, Resampler, from_pcm, to_pcm
 from edge_runtime.buffer import BufferClosedError
 from edge_runtime.events import Committed, Event, Notice, Samples, Speech, Transcript, Translation
 from edge_runtime.languages import spoken
@@ -24,7 +24,6 @@ from edge_runtime.settings import Settings, key_for
 from edge_runtime.text.script import Writer
 from edge_runtime.text.sentences import ends_sentence
 
-_OUTPUT_RATE = 24000
 _PACKET_S = 0.1
 _ANSWER_LAG_S = 3.0  # speech this far before its last words may not have been translated yet
 _KEPT_S = 30.0
@@ -36,7 +35,7 @@ class Dialect:
 
     def __init__(self, url: str, settings: Settings) -> None:
         self.is_openai = url.partition("?")[0].rstrip("/").endswith("/translations")
-        self.input_rate = 24000 if self.is_openai else 16000
+        self.input_rate = WIRE_RATE if self.is_openai else 16000
         self.append = "session.input_audio_buffer.append" if self.is_openai else "input_audio_buffer.append"
         self.finish, self.finished = (
             ("session.close", "session.closed") if self.is_openai else ("session.finish", "session.finished")
@@ -173,7 +172,7 @@ class RemoteEngine:
         return [block for _, block in kept]
 
     def _send_packet(self) -> None:
-        audio, self._packet = base64.b64encode(to_int16(self._packet).astype("<i2").tobytes()).decode(), NO_SAMPLES
+        audio, self._packet = base64.b64encode(to_pcm(self._packet)).decode(), NO_SAMPLES
         if audio:
             self._send({"type": self._dialect.append, "audio": audio})
 
@@ -211,8 +210,8 @@ class RemoteEngine:
             self._answered_s = now_s
             yield from self._said.take(message, now_s)
         elif kind in ("session.output_audio", "response.audio") and "delta" in message and self._settings.speak:
-            samples = to_mono(np.frombuffer(base64.b64decode(message["delta"]), "<i2"))
+            samples = from_pcm(base64.b64decode(message["delta"]))
             if samples.any():  # OpenAI sends silence while it is idle
-                duration_s, lang = len(samples) / _OUTPUT_RATE, self._settings.targets[0]
+                duration_s, lang = len(samples) / WIRE_RATE, self._settings.targets[0]
                 start_s = self._pacer.schedule(now_s, duration_s)
-                yield Speech(lang, "", duration_s, 1.0, start_s, self._said.sentence, False, _OUTPUT_RATE, samples)
+                yield Speech(lang, "", duration_s, 1.0, start_s, self._said.sentence, False, WIRE_RATE, samples)

@@ -3,7 +3,7 @@
 import queue
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -45,7 +45,9 @@ class Transport:
     def close(self) -> None:
         self._session.close()
 
-    def request(self, path: str, until_s: float, *, per_piece: bool = False, **body: Any) -> Iterator[bytes]:
+    def request(
+        self, path: str, until_s: float, *, per_piece: bool = False, **body: Any
+    ) -> Generator[bytes, None, None]:
         """The answer as it arrives. All of it is due by `until_s`; or, `per_piece`, each piece has that long."""
         wait_s = until_s - time.monotonic()
         if wait_s <= 0 or not self._slots.acquire(blocking=False):

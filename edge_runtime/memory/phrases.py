@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
 
-import numpy as np
-
-from edge_runtime.audio.samples import to_int16, to_mono
+from edge_runtime.audio.samples import from_pcm, to_pcm
 from edge_runtime.errors import OutputError
 from edge_runtime.events import Samples
 from edge_runtime.languages import ENGLISH
@@ -80,10 +78,10 @@ class PhraseCache:
         nearest = min(clips, key=lambda own: abs(own - rate), default=None)
         if nearest is None or abs(nearest - rate) > _RATE_TOLERANCE:
             return None
-        return to_mono(np.frombuffer(clips[nearest], "<i2"))
+        return from_pcm(clips[nearest])
 
     def learn_clip(self, voice: str, text: str, rate: float, samples: Samples) -> None:
-        pcm = to_int16(samples).astype("<i2").tobytes()
+        pcm = to_pcm(samples)
         clips = (self._clips.get((voice, text)) or {}) | {rate: pcm}
         self._clips.put((voice, text), clips, sum(map(len, clips.values())) + 500)
         if self._disk and (kind := self._keeps) is not None:

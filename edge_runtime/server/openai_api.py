@@ -19,7 +19,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from edge_runtime.audio.samples import NO_SAMPLES, resample, to_int16
+from edge_runtime.audio.samples import NO_SAMPLES, WIRE_RATE, resample, to_pcm
 from edge_runtime.audio.speech_file import SpeechFile
 from edge_runtime.cloud.chat import Question
 from edge_runtime.errors import InputError, InterpreterError, SettingsError
@@ -33,7 +33,6 @@ from edge_runtime.server.hub import Hub
 from edge_runtime.server.jobs import Upload, admitted, interpret_file, json_body, on_text, text_field
 from edge_runtime.server.limits import RefusalError
 from edge_runtime.server.log import as_json
-from edge_runtime.server.sound import RATE
 from edge_runtime.settings import AUTO
 from edge_runtime.store.catalogue import catalogue
 from edge_runtime.text.units import has_words
@@ -163,12 +162,14 @@ def _spoken(engines: Engines, text: str, voice_name: str, rate: float, kind: str
     with suppress(SettingsError):
         lang = entry.lang if entry else language_code(voice_name)
     pieces = list(speak_text(engines.voice(lang, entry.name if entry else None), lang, text.splitlines(), rate))
-    samples = resample(np.concatenate([NO_SAMPLES, *(piece.samples for piece in pieces)]), pieces[0].sample_rate, RATE)
+    samples = resample(
+        np.concatenate([NO_SAMPLES, *(piece.samples for piece in pieces)]), pieces[0].sample_rate, WIRE_RATE
+    )
     if kind == "pcm":
-        return to_int16(samples).astype("<i2").tobytes()
+        return to_pcm(samples)
     buffer = io.BytesIO()
     with SpeechFile(Path(f"speech.{kind}"), buffer) as file:
-        file.write(replace(pieces[0], samples=samples, sample_rate=RATE))
+        file.write(replace(pieces[0], samples=samples, sample_rate=WIRE_RATE))
     return buffer.getvalue()
 
 

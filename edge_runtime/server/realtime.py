@@ -11,13 +11,13 @@ from typing import Any
 
 from fastapi import APIRouter, WebSocket
 
+from edge_runtime.audio.samples import WIRE_RATE
 from edge_runtime.errors import SettingsError
 from edge_runtime.languages import ENGLISH
 from edge_runtime.server import limits
 from edge_runtime.server.hub import Hub
 from edge_runtime.server.limits import RefusalError
 from edge_runtime.server.room import Room, Spec
-from edge_runtime.server.sound import RATE
 from edge_runtime.server.streaming import Feed, Message, Peer, beside, serving, unknown
 from edge_runtime.settings import AUTO
 
@@ -117,7 +117,7 @@ class _Session:
 
     async def _interpret(self, room: Room, feed: Feed) -> None:
         async with beside(self._relay(room)) as relaying:
-            await room.interpret(feed, RATE)
+            await room.interpret(feed, WIRE_RATE)
             room.close()
             await asyncio.wait([relaying], timeout=limits.SLOW_LISTENER_S)
 
@@ -128,7 +128,7 @@ class _Session:
                 kind = (event := json.loads(message))["type"]
                 delta = event.get("audio" if kind == "speech" else "text")
                 if kind in _DELTAS and delta and (kind != "transcript" or self._transcription):
-                    extra = {"format": "pcm16", "sample_rate": RATE, "channels": 1} if kind == "speech" else {}
+                    extra = {"format": "pcm16", "sample_rate": WIRE_RATE, "channels": 1} if kind == "speech" else {}
                     delta = " " * (kind in needs_space and not extra) + delta
                     needs_space.discard(kind)
                     self._has_text.add(kind)

@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mappi
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-import numpy as np
 from starlette.responses import JSONResponse
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
+from edge_runtime.audio.samples import from_pcm
 from edge_runtime.errors import InterpreterError
 from edge_runtime.server import limits
 from edge_runtime.server.limits import Allowance, RefusalError
@@ -104,7 +104,7 @@ class Feed:
     async def put_pcm(self, data: bytes) -> None:
         if len(data) % 2:
             raise RefusalError(400, "odd_bytes", f"16-bit audio cannot have {len(data)} bytes; the message was dropped")
-        await self.put(np.frombuffer(data, "<i2").astype(np.int16))
+        await self.put(from_pcm(data))
 
     async def end(self) -> None:
         await self.put(None)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from edge_runtime.aids import Aids
-from edge_runtime.audio.samples import NO_SAMPLES, Resampler
-from edge_runtime.cloud.client import SPEECH_RATE, CloudClient
+from edge_runtime.audio.samples import NO_SAMPLES, WIRE_RATE, Resampler
+from edge_runtime.cloud.client import CloudClient
 from edge_runtime.cloud.transport import CloudError
 from edge_runtime.events import Samples
 from edge_runtime.voice.engine import Voice
@@ -41,7 +41,7 @@ class AidedVoice:
         yield from self._voice.speak(text, rate)
 
     def _remote(self, cloud: CloudClient, text: str, rate: float) -> Iterator[Samples]:
-        resampler = Resampler(SPEECH_RATE, self.sample_rate)
+        resampler = Resampler(WIRE_RATE, self.sample_rate)
         until_s = time.monotonic() + cloud.settings.deadline(live=self._live)
         yield from map(resampler.process, cloud.speak(text, rate, until_s))
         yield resampler.process(NO_SAMPLES, last=True)
