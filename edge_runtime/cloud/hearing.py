@@ -1,12 +1,11 @@
 """A second opinion on speech that was badly heard, if the user lets audio leave the device."""
 
-import math
 import time
 from collections.abc import Sequence
 
 from edge_runtime.audio.samples import MODEL_RATE
 from edge_runtime.cloud.client import CloudClient
-from edge_runtime.cloud.router import Router
+from edge_runtime.cloud.router import Router, surprise
 from edge_runtime.events import Samples
 from edge_runtime.text.units import count_words, has_words
 
@@ -21,7 +20,7 @@ class Hearing:
 
     def __call__(self, samples: Samples, lang: str, probabilities: Sequence[float]) -> str | None:
         """`probabilities` are those of the words that are not committed yet."""
-        doubt = -sum(math.log(max(p, 1e-4)) for p in probabilities) / len(probabilities)
+        doubt = surprise(probabilities)
         length_s = len(samples) / MODEL_RATE
         self._router.see([(doubt, length_s)])
         is_wanted = doubt >= _MIN_DOUBT or self._client.settings.share >= 1

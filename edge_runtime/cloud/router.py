@@ -16,12 +16,17 @@ _USUAL_STRETCH, _LOST_NUMBER = 0.35, 0.1
 _NUMBER = re.compile(r"\d+(?:[.,\s]\d{3}(?!\d))*")
 
 
+def surprise(probabilities: Sequence[float]) -> float:
+    """The mean, in nats."""
+    return -sum(math.log(max(p, 1e-4)) for p in probabilities) / max(1, len(probabilities))
+
+
 def doubt(source: str, translation: str, probabilities: Sequence[float], *, lost_terms: int = 0) -> float:
     """How bad a translation is likely to be. `probabilities` are those of its words, if the model gives any."""
-    surprise = -sum(math.log(max(p, 1e-4)) for p in probabilities) / max(1, len(probabilities))
     stretch = abs(math.log((count_words(source) + 2) / (count_words(translation) + 2)))
     numbers = [{re.sub(r"\D", "", number) for number in _NUMBER.findall(text)} for text in (source, translation)]
-    return surprise + max(0.0, stretch - _USUAL_STRETCH) + _LOST_NUMBER * bool(numbers[0] - numbers[1]) + lost_terms
+    losses = _LOST_NUMBER * bool(numbers[0] - numbers[1]) + lost_terms
+    return surprise(probabilities) + max(0.0, stretch - _USUAL_STRETCH) + losses
 
 
 class Router:
