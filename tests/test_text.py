@@ -6,7 +6,7 @@ from edge_runtime.errors import SettingsError
 from edge_runtime.languages import language_code
 from edge_runtime.text.script import Writer
 from edge_runtime.text.sentences import split_long, split_sentences
-from edge_runtime.text.units import count_words, unit_spans
+from edge_runtime.text.units import Spacer, count_words, unit_spans
 
 
 @pytest.mark.parametrize(
@@ -96,3 +96,16 @@ def test_languages_as_people_write_them(spelling, code):
 def test_an_unknown_language_is_named():
     with pytest.raises(SettingsError, match="'klingon'"):
         language_code("klingon")
+
+
+@pytest.mark.parametrize(
+    ("pieces", "whole"),
+    [
+        ([("Hel", False), ("lo.", True), ("Go.", True), (" On.", True)], "Hello. Go. On."),
+        ([("", True), ("Yes.", False), ("", True), ("", False), ("No.", True)], "Yes. No."),
+        ([("好。", False), ("", True), ("OK。", True), ("走。", True)], "好。OK。走。"),
+    ],
+)
+def test_a_space_is_added_only_between_sentences_of_a_spaced_script(pieces, whole):
+    spacer = Spacer()
+    assert "".join(spacer.spaced(text, final=final) for text, final in pieces) == whole

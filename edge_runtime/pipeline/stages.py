@@ -6,6 +6,7 @@ buffer at once, so no thread is left waiting.
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,7 +20,7 @@ from edge_runtime.errors import InterpreterError, PipelineError
 from edge_runtime.events import Committed, Draft, Event, Samples
 from edge_runtime.languages import ENGLISH
 from edge_runtime.pipeline.steps import Context, Output, Recognising, Speaking, Translating
-from edge_runtime.text.units import separator
+from edge_runtime.text.units import Spacer
 from edge_runtime.voice.stream import Clock
 
 _INPUT_CAPACITY_S, _SPEECH_CAPACITY_S = 2, 10
@@ -43,7 +44,7 @@ class Pipeline:
         self._error: BaseException | None = None
         self._fed_s, self._origin_s = 0.0, 0.0
         self._chunks = ChunkerStream(self.sample_rate)
-        self._last_texts: dict[tuple[str, str], tuple[str, bool]] = {}
+        self._spacers: dict[tuple[str, str], Spacer] = defaultdict(Spacer)
         self._drafts: dict[str, str] = {}
         settings = context.ensemble.settings
         self._remote = RemoteEngine(settings, self.sample_rate, self._report_text) if settings.realtime else None
@@ -188,13 +189,9 @@ class Pipeline:
                 stage.inbox.put(replace(output, events=text), len(text))
 
     def _spaced(self, event: Event) -> Event:
-        """A stream that takes over from another does not know that a sentence came before its first."""
         if not isinstance(event, Committed):
             return event
-        last, is_closed = self._last_texts.get((event.type, event.lang), ("", False))
-        text = separator(last, event.text) * is_closed + event.text
-        self._last_texts[event.type, event.lang] = (text[-1:] or last, event.final)
-        return replace(event, text=text)
+        return replace(event, text=self._spacers[event.type, event.lang].spaced(event.text, final=event.final))
 
     def _step(self, stage: _Stage, items: list[Any]) -> None:
         with self.context.controls.around_step(stage.name):

@@ -6,6 +6,7 @@ import binascii
 import json
 import secrets
 import time
+from collections import defaultdict
 from contextlib import AsyncExitStack, aclosing
 from typing import Any
 
@@ -20,6 +21,7 @@ from edge_runtime.server.limits import RefusalError
 from edge_runtime.server.room import Room, Spec
 from edge_runtime.server.streaming import Feed, Message, Peer, beside, serving, unknown
 from edge_runtime.settings import AUTO
+from edge_runtime.text.units import Spacer
 
 _DELTAS = {"transcript": "input_transcript", "translation": "output_transcript", "speech": "output_audio"}
 _SESSION_S = 24 * 3600
@@ -47,7 +49,8 @@ class _Session:
         self._transcription: dict[str, str] | None = None
         self._id, self._expires_at = f"sess_{secrets.token_hex(8)}", round(time.time()) + _SESSION_S
         self._stream: tuple[Feed, asyncio.Task[None]] | None = None
-        self._stack, self._has_text = AsyncExitStack(), set[str]()
+        self._stack = AsyncExitStack()
+        self._spacers: dict[str, Spacer] = defaultdict(Spacer)
 
     async def run(self) -> None:
         async with self._stack:
@@ -122,19 +125,17 @@ class _Session:
             await asyncio.wait([relaying], timeout=limits.SLOW_LISTENER_S)
 
     async def _relay(self, room: Room) -> None:
-        needs_space = set(self._has_text)  # after an earlier stream's
         async with aclosing(room.log.follow(0, lambda _: True, "pcm", lambda: room.is_closed)) as messages:
             async for message in messages:
                 kind = (event := json.loads(message))["type"]
-                delta = event.get("audio" if kind == "speech" else "text")
-                if kind in _DELTAS and delta and (kind != "transcript" or self._transcription):
-                    extra = {"format": "pcm16", "sample_rate": WIRE_RATE, "channels": 1} if kind == "speech" else {}
-                    delta = " " * (kind in needs_space and not extra) + delta
-                    needs_space.discard(kind)
-                    self._has_text.add(kind)
-                    await self._send(
-                        f"{_DELTAS[kind]}.delta", delta=delta, elapsed_ms=round(event["start"] * 1000), **extra
-                    )
+                if kind not in _DELTAS or (kind == "transcript" and not self._transcription):
+                    continue
+                if kind == "speech":
+                    fields = {"delta": event["audio"], "format": "pcm16", "sample_rate": WIRE_RATE, "channels": 1}
+                else:
+                    fields = {"delta": self._spacers[kind].spaced(event["text"], final=event["final"])}
+                if fields["delta"]:
+                    await self._send(f"{_DELTAS[kind]}.delta", elapsed_ms=round(event["start"] * 1000), **fields)
 
     async def _send_session(self, kind: str) -> None:
         audio = {"input": {"transcription": self._transcription}, "output": {"language": self._target}}

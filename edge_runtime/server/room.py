@@ -24,7 +24,7 @@ from edge_runtime.server.metrics import Metrics
 from edge_runtime.server.review import Review
 from edge_runtime.server.sound import FORMATS, Encoder
 from edge_runtime.settings import AUTO
-from edge_runtime.text.units import separator
+from edge_runtime.text.units import Spacer
 from edge_runtime.voice.stream import speak_phrase
 
 GRACE_S = 60  # a language goes on for this long after its last listener, who may be back
@@ -66,7 +66,7 @@ class Room:
         self._controls = Controls(written=(), spoken=(), around_step=metrics.live_step)
         self._review = Review(spec.review, spec.source) if spec.review else None
         self._encoders: dict[str, Encoder] = defaultdict(Encoder)
-        self._last_characters: dict[str, str] = {}
+        self._spacers: dict[str, Spacer] = defaultdict(Spacer)
         self._next_sentence, self.end_s = 0, 0.0  # a speaker who comes back goes on from these
         self._publishing = asyncio.Lock()
 
@@ -151,7 +151,7 @@ class Room:
                 max(self._next_sentence, piece["sentence"] + 1),
                 max(self.end_s, piece["end"]),
             )
-            self._last_characters[entry.audience] = piece["text"][-1:] or "."
+            self._spacers[entry.audience].spaced(piece["text"], final=True)  # a speaker here would begin afresh
 
     def pieces(self) -> list[Committed]:
         messages = (
@@ -185,9 +185,7 @@ class Room:
                     if encoded:
                         self.post(event.lang, {form: event.to_dict() | fields for form, fields in encoded.items()})
                 elif isinstance(event, Committed):
-                    before = self._last_characters.get(event.lang, "")
-                    text = separator(before, event.text) + event.text
-                    self._last_characters[event.lang] = (text[-1:] or ".") if event.final else ""
+                    text = self._spacers[event.lang].spaced(event.text, final=event.final)
                     self.post(event.lang, {"": event.to_dict() | {"text": text}})
                 else:
                     self.post(HOST, {"": event.to_dict()})

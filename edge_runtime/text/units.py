@@ -45,6 +45,19 @@ def separator(before: str, after: str) -> str:
     return "" if is_unspaced(before[-1]) or is_unspaced(after[0]) else " "
 
 
+class Spacer:
+    """Joins the pieces of one text. A stream that takes over does not know that a sentence came before its first."""
+
+    def __init__(self) -> None:
+        self._last_character, self._is_closed = "", False
+
+    def spaced(self, text: str, *, final: bool) -> str:
+        text = separator(self._last_character, text) * self._is_closed + text
+        self._last_character = text[-1:] or self._last_character
+        self._is_closed = final or (self._is_closed and not text)
+        return text
+
+
 def continuation(start: str, whole: str) -> str | None:
     """What `whole` adds to `start`, with its space; None if it does not begin with the same words."""
     wanted, end = bare(start), 0
