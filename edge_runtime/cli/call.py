@@ -9,10 +9,10 @@ from edge_runtime.audio import pulse
 from edge_runtime.audio.devices import PULSE
 from edge_runtime.audio.microphone import Microphone
 from edge_runtime.cli import options
-from edge_runtime.cli.captions import JsonLines, PlainLines
+from edge_runtime.cli.captions import lines_view
 from edge_runtime.cli.keys import Keys, has_keyboard, reading_keys
 from edge_runtime.cli.outputs import Outputs
-from edge_runtime.cli.session import View, finishing_on_signal
+from edge_runtime.cli.session import finishing_on_signal
 from edge_runtime.cli.terminal import complain
 from edge_runtime.errors import SettingsError
 from edge_runtime.events import Ready
@@ -51,11 +51,12 @@ def _call(args: argparse.Namespace) -> None:
             stack.enter_context(pulse.call_devices())
             args.to_call, args.from_call = PULSE + pulse.TO_CALL, f"{PULSE}{pulse.CALL_SPEAKER}.monitor"
             complain("note: in the call, pick Interpreter-microphone and Interpreter-speaker")
-        view: View = JsonLines() if args.json else PlainLines([mine, theirs])
+        view = lines_view([mine, theirs], as_json=args.json)
         to_them, to_me = (
             stack.enter_context(Outputs(spoken=[lang], speech_path=None, device_name=name))
             for lang, name in ((theirs, args.to_call), (mine, args.output_device))
         )
+        to_them.on_notice = to_me.on_notice = view.show
         me, them = Microphone(args.input_device), Microphone(args.from_call)
         for microphone in (me, them):
             microphone.cancel([*to_them.speakers, *to_me.speakers])  # refuses a loop through either
@@ -67,11 +68,11 @@ def _call(args: argparse.Namespace) -> None:
         if has_keyboard():
             keys = Keys(controls, to_me, ())
             complain(f"note: {keys.help}Ctrl-C finishes")
-            stack.enter_context(reading_keys(lambda key: view.show(notice) if (notice := keys.press(key)) else None))
+            stack.enter_context(reading_keys(keys, view.show))
         view.show(Ready(interpreter.load().names))
 
         def carry(run: Run, outputs: Outputs) -> None:
-            own_view: View = JsonLines() if args.json else PlainLines([mine, theirs])
+            own_view = lines_view([mine, theirs], as_json=args.json)  # both sides write both languages
             try:
                 for event in run:
                     outputs.write(event)

@@ -85,6 +85,13 @@ class PlainLines:
         return f"{lang}: " * self._has_labels + f"[{speaker}] " * bool(speaker)
 
 
+View = JsonLines | PlainLines
+
+
+def lines_view(langs: Sequence[str], *, as_json: bool) -> View:
+    return JsonLines() if as_json else PlainLines(langs)
+
+
 class LiveCaptions(PlainLines):
     """Finished sentences scroll up. Below them stand a row a language, drafts dimmed, and a row of level and lag."""
 

@@ -42,13 +42,14 @@ class Keys:
 
 
 @contextmanager
-def reading_keys(on_key: Callable[[str], None]) -> Iterator[None]:
+def reading_keys(keys: Keys, on_notice: Callable[[Notice], object]) -> Iterator[None]:
     stop = threading.Event()
 
     def read() -> None:
         while not stop.is_set():
             for key in _waiting_keys():
-                on_key(key.lower())
+                if notice := keys.press(key.lower()):
+                    on_notice(notice)
 
     reader = threading.Thread(target=read, name="edge-keys", daemon=True)
     with _unbuffered_terminal():

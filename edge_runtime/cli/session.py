@@ -11,7 +11,7 @@ from pathlib import Path
 
 from edge_runtime.audio.microphone import Microphone
 from edge_runtime.audio.sources import AudioSource
-from edge_runtime.cli.captions import JsonLines, LiveCaptions, MeteredSource, PlainLines
+from edge_runtime.cli.captions import LiveCaptions, MeteredSource, lines_view
 from edge_runtime.cli.keys import Keys, has_keyboard, reading_keys
 from edge_runtime.cli.outputs import Outputs
 from edge_runtime.cli.resume import Journal
@@ -22,7 +22,6 @@ from edge_runtime.pipeline.controls import Controls
 from edge_runtime.playout.trace import TraceFile
 from edge_runtime.settings import AUTO
 
-View = JsonLines | PlainLines
 _PROGRESS_INTERVAL_S = 0.2
 
 
@@ -43,7 +42,7 @@ def interpret(
     settings, meter, controls = interpreter.settings, MeteredSource(source), Controls()
     langs = (*(settings.sources or (settings.source,)), *settings.targets)
     keys = Keys(controls, outputs, settings.sources) if isinstance(source, Microphone) and has_keyboard() else None
-    view: View = JsonLines() if as_json else PlainLines(langs)
+    view = lines_view(langs, as_json=as_json)
     if is_on_terminal(as_json):
         view = LiveCaptions(langs, meter, keys.help if keys else "")
     shows_progress = source.duration_s and sys.stderr.isatty() and not sys.stdout.isatty()
@@ -59,7 +58,7 @@ def interpret(
         controls.around_step = trace.around_step if trace else controls.around_step
         stack.enter_context(closing(view))
         if keys:
-            stack.enter_context(reading_keys(lambda key: view.show(notice) if (notice := keys.press(key)) else None))
+            stack.enter_context(reading_keys(keys, view.show))
         events = stack.enter_context(closing(iter(run)))
         for event in _with_progress(events, meter) if shows_progress else events:
             outputs.write(event, is_repeat=bool(journal and journal.is_repeat(event)))
