@@ -49,7 +49,7 @@ def language_code(spelling: str) -> str:
     for key in ("-".join(parts[:2]), parts[0]):
         if key in _SPELLINGS:
             return _SPELLINGS[key]
-    raise SettingsError(f"unknown language {spelling!r}: use a code such as en, de, es, zh or zh-Hant")
+    raise SettingsError(f"unknown language {spelling[:40]!r}: use a code such as en, de, es, zh or zh-Hant")
 
 
 def spoken(code: str) -> str:

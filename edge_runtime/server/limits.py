@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from edge_runtime.errors import InputError, InterpreterError, ModelError, SettingsError
-from edge_runtime.languages import language_code
-from edge_runtime.settings import AUTO
+from edge_runtime.settings import Settings
 
 UPLOAD_BYTES, TABLE_BYTES, JSON_BYTES, MESSAGE_BYTES = 200_000_000, 20_000_000, 100_000, 1_000_000
 DECODED_S = 4 * 3600
@@ -67,8 +66,7 @@ def languages(source: object, targets: object) -> tuple[str, tuple[str, ...]]:
     listed: Any = targets.split(",") if isinstance(targets, str) else targets or ()
     if not (isinstance(source, str) and isinstance(listed, Sequence) and all(isinstance(lang, str) for lang in listed)):
         raise SettingsError("`from` must name a language, and `to` a list of them")
-    sources = [AUTO] if source == AUTO else list(dict.fromkeys(language_code(part[:40]) for part in source.split(",")))
-    wanted = tuple(dict.fromkeys(language_code(lang[:40]) for lang in listed if lang))
-    if max(len(sources), len(wanted)) > TARGETS:
+    settings = Settings(source, tuple(filter(None, listed)))
+    if max(len(settings.sources), len(settings.targets)) > TARGETS:
         raise SettingsError(f"at most {TARGETS} languages can be offered")
-    return ",".join(sources), wanted
+    return settings.source, settings.targets

@@ -74,7 +74,7 @@ def _audio(socket: WebSocket) -> str:
 
 
 def _offered(room: Room, spelling: str) -> str:
-    if (lang := language_code(spelling[:40])) not in room.languages:
+    if (lang := language_code(spelling)) not in room.languages:
         raise SettingsError(f"this room offers {', '.join(room.languages)}")
     return lang
 
