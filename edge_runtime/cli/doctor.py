@@ -3,7 +3,7 @@
 import argparse
 import platform
 import statistics
-import time
+import timeit
 from collections.abc import Callable
 
 import numpy as np
@@ -122,12 +122,8 @@ def _check_speed(loaded: Loaded, label: str) -> list[str]:
 
 
 def _median_s(work: Callable[[], object]) -> float:
-    times_s = []
-    for _ in range(4):
-        start_s = time.perf_counter()
-        work()
-        times_s.append(time.perf_counter() - start_s)
-    return statistics.median(times_s[1:])
+    """The first run is slow, and is left out."""
+    return statistics.median(timeit.repeat(work, number=1, repeat=4)[1:])
 
 
 def _step_s(loaded: Loaded) -> float:
