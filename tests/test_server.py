@@ -6,6 +6,7 @@ import socket as sockets
 import ssl
 import struct
 import subprocess
+from unittest.mock import Mock
 
 import av
 import numpy as np
@@ -16,7 +17,10 @@ from daemon import MODELS, TOKEN, closes, read_until, running, said, send_audio
 from support import TRAIN, WEATHER, error_of, error_rate, free_port, saved, tool, transcribe, wait_until, write_wav
 from websockets.exceptions import InvalidStatus
 
+from edge_runtime import InputError
 from edge_runtime.audio.samples import resample
+from edge_runtime.memory.rows import Document
+from edge_runtime.server.engines import Engines
 
 
 @pytest.fixture(scope="module")
@@ -221,6 +225,16 @@ def test_configured_rooms_open_past_capacity_and_no_other_does(engine):
         assert daemon.ask("POST", "/rooms", json={"from": "en"}).json()["error"]["code"] == "at_capacity"
         assert daemon.say("/rooms/b/speak", np.zeros(1600, "f"))[0]["type"] == "ready"
         assert "2 of 1 units" in daemon.log()
+
+
+def test_the_daemons_files_are_read_once_and_a_swap_does_not_drop_a_bad_one(models, t5, tmp_path, monkeypatch):
+    glossary, read = saved(tmp_path / "t.csv", "train,Bimmelbahn\n"), Mock(wraps=Document.read)
+    monkeypatch.setattr(Document, "read", read)
+    engines = Engines({"mt": "t5-small", "glossary": glossary}, models, "en", ("de",))
+    assert "Bimmelbahn" in engines.for_text("en", "de").translate([TRAIN])[0] and read.call_count == 1
+    saved(tmp_path / "t.csv", "en,de\na,b,c\n")
+    with pytest.raises(InputError, match="line 2"):
+        engines.with_options({"asr": "whisper-small"})
 
 
 def test_it_is_not_exposed_without_a_token(monkeypatch):

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from edge_runtime import extras
 from edge_runtime.cli import options
 from edge_runtime.errors import SettingsError
-from edge_runtime.interpreter import Interpreter
 from edge_runtime.languages import language_code
 from edge_runtime.profiles import usable_cpus
 
@@ -82,12 +81,10 @@ def _engines(args: argparse.Namespace) -> "Engines":
     from edge_runtime.server.limits import languages
 
     chosen = options.shared_options(args) | {"asr": args.asr, "voice": args.voice, "latency": args.latency}
-    chosen["speak"], models = not args.no_speak, options.models_from(args)
-    if args.source:
-        Interpreter(args.source, args.to, models=models, **chosen).close()  # refuses bad files and options now
-    elif args.glossary or args.phrasebook:
+    if (args.glossary or args.phrasebook) and not args.source:
         raise SettingsError("--glossary and --phrasebook need --from, to say which speech they are for")
-    return Engines(chosen, models, languages(args.source, ())[0] if args.source else None)
+    source, targets = languages(args.source, args.to) if args.source else (None, ())
+    return Engines(chosen | {"speak": not args.no_speak}, options.models_from(args), source, targets)
 
 
 def _config(args: argparse.Namespace) -> "Config":

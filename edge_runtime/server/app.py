@@ -15,7 +15,6 @@ from starlette.requests import ClientDisconnect
 from edge_runtime.errors import InterpreterError, SettingsError
 from edge_runtime.languages import NAMES
 from edge_runtime.server import openai_api, realtime, room_api, sockets
-from edge_runtime.server.engines import Engines
 from edge_runtime.server.hub import Hub
 from edge_runtime.server.jobs import json_body
 from edge_runtime.server.limits import RefusalError
@@ -94,9 +93,8 @@ def make_app(hub: Hub, listener_base: Callable[[str], str], reload: Callable[[],
             entry = catalogue().get(name) if isinstance(name, str) else None
             if not entry or entry.role != _ROLES.get(option):
                 raise SettingsError("give `asr`, `mt` or `voice`, each as a name from the catalogue")
-        before = hub.engines
-        options = {**before.options, **{key: name if key == "asr" else [name] for key, name in changes.items()}}
-        await asyncio.shield(hub.use(Engines(options, before.models, before.own_source)))
+        options = {key: name if key == "asr" else [name] for key, name in changes.items()}
+        await asyncio.shield(hub.use(await asyncio.to_thread(hub.engines.with_options, options)))
 
     return app
 

@@ -19,12 +19,19 @@ _UNIT_RECOGNISER_MB, _UNITS_PER_TARGET = 250, 0.5
 
 
 class Engines:
-    """`options` are an `Interpreter`'s. Its files are for `own_source`, if there is one. The methods block."""
+    """`options` are an `Interpreter`'s. Its files are for `own_source`, if there is one. Every call blocks."""
 
-    def __init__(self, options: Mapping[str, Any], models: Models, own_source: str | None) -> None:
-        self.options, self.models, self.own_source = options, models, own_source
+    def __init__(
+        self, options: Mapping[str, Any], models: Models, own_source: str | None, own_targets: tuple[str, ...]
+    ) -> None:
+        self._options, self._models, self.own_source, self._own_targets = options, models, own_source, own_targets
         self._kept: dict[tuple[str, tuple[str, ...], bool], Interpreter] = {}
         self._lock = threading.Lock()
+        if own_source:  # bad files and options are refused now
+            self._kept[own_source, own_targets, True] = self._make(own_source, own_targets, True)
+
+    def with_options(self, changes: Mapping[str, Any]) -> "Engines":
+        return Engines({**self._options, **changes}, self._models, self.own_source, self._own_targets)
 
     def for_speech(self, source: str, targets: tuple[str, ...], *, source_text: bool = True) -> Interpreter:
         """A fork, so what it learns stays with it."""
@@ -38,27 +45,27 @@ class Engines:
         return parent.fork()
 
     def voice(self, lang: str, name: str | None) -> Voice:
-        planner = Planner(self.models, load_profile(self.options.get("profile")), strict=False)
-        return planner.voices([lang], [name] if name else self.options.get("voice") or ())[lang]
+        planner = Planner(self._models, load_profile(self._options.get("profile")), strict=False)
+        return planner.voices([lang], [name] if name else self._options.get("voice") or ())[lang]
 
     def counts(self) -> Counter[str]:
         return sum((parent.aids.reports.counts() for parent in list(self._kept.values())), Counter())
 
     def _parent(self, source: str, targets: tuple[str, ...], source_text: bool) -> Interpreter:
-        def make(**changes: Any) -> Interpreter:
-            options = {**self.options, **changes}
-            return Interpreter(source, targets, source_text=source_text, strict=False, models=self.models, **options)
-
         with self._lock:
             if (key := (source, targets, source_text)) not in self._kept:
                 if len(self._kept) >= _MAX_KEPT:
                     del self._kept[next(iter(self._kept))]
                 try:
-                    parent = make() if self.own_source in (None, source) else None
+                    parent = self._make(*key) if self.own_source in (None, source) else None
                 except InputError:  # the files are about other languages
                     parent = None
-                self._kept[key] = parent or make(glossary=None, phrasebook=None)
+                self._kept[key] = parent or self._make(*key, glossary=None, phrasebook=None)
             return self._kept[key]
+
+    def _make(self, source: str, targets: tuple[str, ...], source_text: bool, **changes: Any) -> Interpreter:
+        options = {**self._options, **changes}
+        return Interpreter(source, targets, source_text=source_text, strict=False, models=self._models, **options)
 
 
 def units_of(interpreter: Interpreter) -> float:
