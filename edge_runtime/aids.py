@@ -21,11 +21,11 @@ from edge_runtime.settings import Settings
 class Aids:
     """The files are read here, so that a bad one is refused before any model is fetched."""
 
-    def __init__(self, settings: Settings, home: Path | None, *, warming: bool = False) -> None:
+    def __init__(self, settings: Settings, home: Path | None) -> None:
         self._settings, self.reports = settings, Reports()
         langs = settings.languages
         self.glossary = CurrentGlossary(settings.glossaries, settings.encoding, langs, self.reports)
-        keeps = Kind.WARMED if warming else Kind.LEARNED if settings.remember else None
+        keeps = Kind.LEARNED if settings.remember else None
         self.phrases = PhraseCache(langs, home / FILE_NAME if home else None, keeps, self.reports)
         self.phrases.books["named"] = self.phrasebook(
             [open_phrasebook(name, settings.encoding) for name in settings.phrasebooks]
@@ -62,10 +62,10 @@ class Aids:
             trees[key] = TermTree(glossary.spellings(lang), vocabulary.encode)
         return trees.get(key)
 
-    def fork(self) -> "Aids":
+    def fork(self, *, warming: bool = False) -> "Aids":
         """The same files and cloud, with nothing shared that is learned or added from now on."""
         fork = copy(self)
-        fork.glossary, fork.phrases = copy(self.glossary), self.phrases.fork()
+        fork.glossary, fork.phrases = copy(self.glossary), self.phrases.fork(warming=warming)
         return fork
 
     def close(self) -> None:

@@ -7,7 +7,6 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import AsyncIterable, Callable, Iterable, Sequence
-from contextlib import closing
 from copy import copy
 from typing import Any
 
@@ -173,13 +172,13 @@ class Interpreter:
         ]
         planner = Planner(models, self._profile.for_one_stage(), strict=self.settings.strict)
         voices = planner.voices(settings.targets if settings.speak else (), settings.voices)
-        with closing(Aids(settings, models.store.folder.parent, warming=True)) as aids:
-            for target in settings.targets:
-                translations = translate_by(hops, aids, sentences, target, on_notice)
-                if target in voices:
-                    voice = AidedVoice(voices[target], planner.fingerprint(f"voice:{target}"), target, aids, live=False)
-                    for translation in translations:
-                        deque(speak_phrase(voice, target, translation), 0)
+        aids = self.aids.fork(warming=True)
+        for target in settings.targets:
+            translations = translate_by(hops, aids, sentences, target, on_notice)
+            if target in voices:
+                voice = AidedVoice(voices[target], planner.fingerprint(f"voice:{target}"), target, aids, live=False)
+                for translation in translations:
+                    deque(speak_phrase(voice, target, translation), 0)
         return len(sentences)
 
     def load(self) -> Ensemble:

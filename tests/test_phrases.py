@@ -2,6 +2,7 @@ import random
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -109,6 +110,15 @@ def test_warmed_text_is_neither_translated_nor_synthesised_again(own_home, speak
         events = list(interpreter.run(speak(TRAIN, 1)))
     assert origins(events) == ["cache"]
     assert sum(event.duration for event in events if isinstance(event, Speech)) > 1
+
+
+def test_an_interpreter_uses_what_it_has_warmed_and_keeps_nothing_else(own_home):
+    with closing(Interpreter("en", "de", mt="t5-small", speak=False)) as interpreter:
+        interpreter.warm([TRAIN])
+        interpreter.translate([TRAIN, "The cat sleeps."])
+        assert interpreter.aids.reports.counts()["cache_hits"] == 1
+    with closing(PhraseStore(own_home / "cache.sqlite")) as store:
+        assert store.counts() == [("en>de", Kind.WARMED, 1)]
 
 
 def test_imported_phrases_beat_learned_ones_and_survive_an_export(own_home, tmp_path):

@@ -22,14 +22,18 @@ class PhraseCache:
     """`langs` are the source and the targets. `path` is read if it exists, and written only if `keeps` is set."""
 
     def __init__(self, langs: Sequence[str], path: Path | None, keeps: Kind | None, reports: Reports) -> None:
-        self._langs, self._keeps, self._reports = langs, keeps, reports
+        self._langs, self._path, self._keeps, self._reports = langs, path, keeps, reports
         self.books: dict[str, PhraseStore | None] = {}  # the last is asked first
         self._disk = PhraseStore(path) if path and (keeps is not None or path.exists()) else None
         self._learned: Recent[str] = Recent(_LEARNED_CHARACTERS)
         self._clips: Recent[dict[float, bytes]] = Recent(_SPEECH_BYTES)
 
-    def fork(self) -> "PhraseCache":
+    def fork(self, *, warming: bool = False) -> "PhraseCache":
+        """What a `warming` one learns goes to disk, where this one finds it too."""
+        if warming:
+            self._disk = self._disk or PhraseStore(self._path)
         fork = copy(self)
+        fork._keeps = Kind.WARMED if warming else self._keeps
         fork.books, fork._learned, fork._clips = dict(self.books), Recent(_LEARNED_CHARACTERS), Recent(_SPEECH_BYTES)
         return fork
 
