@@ -65,15 +65,14 @@ class Ensemble:
 
     def with_smaller_recogniser(self, plan: Plan) -> Plan | None:
         """The largest of the smaller ones that are installed."""
-        installed = {artifact.manifest.name for artifact in self._models.store.installed()}
-        own_mb, models = self._planner.chosen["asr"].memory_mb, self._models
+        own_mb = self._planner.chosen["asr"].memory_mb
         for entry in ranked("recogniser"):
-            if entry.name in installed and entry.memory_mb < own_mb and entry.translates and not entry.lang:
+            is_candidate = entry.memory_mb < own_mb and entry.translates and not entry.lang
+            if is_candidate and self._models.is_installed(entry, self._profile):
                 with suppress(ModelError):
-                    if models.is_installed(entry, self._profile):
-                        engine = models.load(entry, self._profile).engine
-                        if all(map(engine.knows, self.settings.sources)):
-                            return replace(plan, recogniser=engine, names=plan.names | {"asr": entry.name})
+                    engine = self._models.load(entry, self._profile).engine
+                    if all(map(engine.knows, self.settings.sources)):
+                        return replace(plan, recogniser=engine, names=plan.names | {"asr": entry.name})
         return None
 
 

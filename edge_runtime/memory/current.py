@@ -4,6 +4,7 @@ import hashlib
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from stat import S_ISREG
 
 from edge_runtime.errors import InterpreterError
 from edge_runtime.memory.glossary import Glossary
@@ -53,7 +54,7 @@ class CurrentGlossary:
         for path in map(Path, self._paths):
             try:
                 status = path.stat()
-                states.append((status.st_mtime_ns, status.st_size, status.st_ino) if path.is_file() else None)
+                states.append((status.st_mtime_ns, status.st_size, status.st_ino) if S_ISREG(status.st_mode) else None)
             except OSError:
                 states.append(None)
         return states
