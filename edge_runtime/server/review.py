@@ -15,7 +15,6 @@ class _Sentence:
     text: str = ""
     is_cleared: bool = False
     is_held: bool = False
-    is_replaced: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +35,14 @@ class Review:
 
     def add(self, event: Committed | Speech) -> Iterator[Event]:
         """What listeners may have now, and a `Held` for the host."""
+        if event.sentence in self._replaced:
+            return
         if event.sentence < self._released_below:
-            yield from () if event.sentence in self._replaced else (event,)
+            yield event
             return
         sentence = self._waiting.setdefault(event.sentence, _Sentence())
         is_crowded = len(self._waiting) > MAX_WAITING_SENTENCES and isinstance(event, Speech)  # the text is kept
-        sentence.events += [] if sentence.is_replaced or is_crowded else [event]
+        sentence.events += [] if is_crowded else [event]
         if isinstance(event, Transcript):
             sentence.text += event.text
             if event.final:
@@ -64,7 +65,7 @@ class Review:
         if sentence and sentence.is_held:
             sentence.is_held, sentence.is_cleared = False, True
             if replacement is not None:
-                sentence.events, sentence.is_replaced = list(replacement), True
+                sentence.events = list(replacement)
                 self._replaced.add(number)
         return list(self._release())
 
