@@ -132,24 +132,12 @@ class Port:
 
     def reopen(self) -> bool:
         """PortAudio lists devices only when it starts. Starting it again ends every stream, so that comes second."""
-        self.close()
-        for is_restart in (False, True):
-            with _lock, suppress(DeviceError), _portaudio("look for devices") as sounddevice:
-                others = list(_open_ports) if is_restart else []
-                if is_restart and time.monotonic() - _restarts[-1] < (_RESTART_INTERVAL_S if others else 0):
-                    break
-                if is_restart:
-                    _restarts.append(time.monotonic())
-                    for port in others:
-                        port.close()
-                    sounddevice._terminate()
-                    sounddevice._initialize()
-                for port in others:
-                    with suppress(DeviceError):
-                        port._open_by_name()
-                self._open_by_name()
+        with _lock:
+            if self._try_again():
                 return True
-        return False
+            with suppress(DeviceError):
+                return _restart_portaudio() and self._try_again()
+            return False
 
     def close(self, *, finish: bool = False) -> None:
         with _lock:
@@ -159,8 +147,30 @@ class Port:
                 (stream.stop if finish else stream.abort)()
                 stream.close()
 
-    def _open_by_name(self) -> None:
+    def _try_again(self) -> bool:
         """A device can come back with another number, which ALSA also puts in its name."""
+        self.close()
         name = self.device.name if self.device.pulse_name else re.sub(r" \(hw:\d+,\d+\)$", "", self.device.name)
-        self.device = replace(locate(self.device.direction, name), sample_rate=self.device.sample_rate)
-        self.open()
+        try:
+            self.device = replace(locate(self.device.direction, name), sample_rate=self.device.sample_rate)
+            self.open()
+        except DeviceError:
+            self.close()  # it may have opened and not started
+            return False
+        return True
+
+
+def _restart_portaudio() -> bool:
+    """The ports that were open are opened again. False if it is too soon after the last time."""
+    ports = list(_open_ports)
+    if ports and time.monotonic() - _restarts[-1] < _RESTART_INTERVAL_S:
+        return False
+    _restarts.append(time.monotonic())
+    with _portaudio("look for devices") as sounddevice:
+        for port in ports:
+            port.close()
+        sounddevice._terminate()
+        sounddevice._initialize()
+    for port in ports:
+        port._try_again()
+    return True
