@@ -12,6 +12,7 @@ from edge_runtime.errors import SettingsError
 
 STAGES = ("recogniser", "translator", "voice")
 PRECISIONS = ("int4", "int8", "fp16", "fp32")
+_KEYS = ("description", "recognisers", "memory_mb", "precisions", "providers", "threads")
 _PROVIDERS = ("cpu", "cuda", "metal")
 _DEVICE_TREE = Path("/proc/device-tree/compatible")
 # The first match wins. The p3767 modules 0000 and 0001 are the Orin NX; the others are the Orin Nano.
@@ -34,7 +35,7 @@ class Profile:
     precisions: Mapping[str, str]  # these three are by stage; a precision is the one for the CPU
     providers: Mapping[str, str]
     threads: Mapping[str, int]
-    is_batch: bool = False
+    is_batch: bool = False  # it depends on the job, so no file may set it
 
     def __post_init__(self) -> None:
         if "default" not in self.recognisers:
@@ -76,6 +77,8 @@ def load_profile(name: str | None = None) -> Profile:
     path = paths.get(name, Path(name))
     table = read_toml(path)
     try:
+        if unknown := set(table) - set(_KEYS):
+            raise ValueError(f"{min(unknown)} is not one of {', '.join(_KEYS)}")
         return Profile(path.stem, **table)
     except (TypeError, ValueError) as error:
         raise SettingsError(f"{path} is not a valid profile: {error}") from error

@@ -59,6 +59,7 @@ def test_users_can_add_a_profile(hub, tmp_path):
     for wrong, cause in (
         (("recogniser = 2", "recogniser = 0"), "threads needs"),
         (("version = 1", "version = 2"), "version 2"),
+        (("version = 1", "is_batch = true"), "is_batch is not one of"),
     ):
         (folder / "kiosk.toml").write_text(ours.replace(*wrong))
         with pytest.raises(SettingsError, match=cause):
