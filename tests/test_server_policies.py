@@ -8,7 +8,7 @@ import pytest
 from edge_runtime.server import log
 from edge_runtime.server.limits import Allowance, RefusalError
 from edge_runtime.server.log import Entry, Log
-from edge_runtime.server.metrics import Metrics
+from edge_runtime.server.priority import Priority
 
 
 def test_listeners_that_stall_and_drop_at_random_get_everything_once():
@@ -61,13 +61,13 @@ def test_an_allowance_refuses_past_its_burst_and_refills():
 
 
 def test_a_file_job_waits_for_the_live_step():
-    metrics, order = Metrics(), []
+    priority, order = Priority(), []
 
     def job():
-        with metrics.job_step():
+        with priority.job_step():
             order.append("job")
 
-    with metrics.live_step("recogniser"):
+    with priority.live_step():
         (thread := threading.Thread(target=job)).start()
         thread.join(0.1)
         order.append("live")

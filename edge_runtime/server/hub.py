@@ -16,6 +16,7 @@ from edge_runtime.server.engines import Capacity, Engines, units_of
 from edge_runtime.server.limits import RefusalError
 from edge_runtime.server.log import ALL, HOST, Entry
 from edge_runtime.server.metrics import Metrics
+from edge_runtime.server.priority import Priority
 from edge_runtime.server.room import Room, Spec, not_found
 from edge_runtime.server.sharing import Sharing
 
@@ -27,7 +28,8 @@ class Hub:
     """A room holds its capacity from when it is made. Among replicas it holds it where and while someone speaks."""
 
     def __init__(self, engines: Engines, capacity: Capacity, sharing: Sharing | None) -> None:
-        self.engines, self.capacity, self.sharing, self.metrics = engines, capacity, sharing, Metrics()
+        self.engines, self.capacity, self.sharing = engines, capacity, sharing
+        self.metrics, self.priority = Metrics(), Priority()
         self.rooms: dict[str, Room] = {}
         self.speaking: set[Room] = set()
         self.listener_count = self.job_count = self.text_count = 0
@@ -79,7 +81,7 @@ class Hub:
     async def private_room(self, spec: Spec) -> Room:
         """For a stream that is no one else's."""
         self.capacity.check(1)
-        room = Room("", spec, self.metrics)
+        room = Room("", spec, self.metrics, self.priority)
         room.use(await asyncio.to_thread(spec.open, self.engines))
         return room
 
@@ -173,7 +175,7 @@ class Hub:
             if self.sharing:  # the key tells it from an earlier room of the same name
                 self.sharing.send(name, kind, {"key": spec.key[:8], **fields})
 
-        return Room(name, spec, self.metrics, share)
+        return Room(name, spec, self.metrics, self.priority, share)
 
     def _drop(self, room: Room) -> None:
         self.rooms.pop(room.name, None)

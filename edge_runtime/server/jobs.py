@@ -55,7 +55,7 @@ def admitted(hub: Hub) -> Iterator[None]:
 
 
 async def interpret_file(hub: Hub, interpreter: Interpreter, upload: Upload) -> AsyncGenerator[Event, None]:
-    run = interpreter.run(upload, controls=Controls(spoken=(), around_step=hub.metrics.job_step))
+    run = interpreter.run(upload, controls=Controls(spoken=(), around_step=hub.priority.job_step))
     async with hub.job_turn, aclosing(aiter(run)) as events:
         async for event in events:
             yield event

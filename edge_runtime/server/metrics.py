@@ -1,14 +1,9 @@
-"""What Prometheus is told, and the turns that live streams take before file jobs. Neither holds any speech."""
+"""What Prometheus is told. It holds no speech."""
 
-import threading
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-
-_JOB_PATIENCE_S = 10  # a job slows down under live load, and does not stop
 
 
 class Metrics:
@@ -23,10 +18,9 @@ class Metrics:
             buckets=lags_s,
             registry=self._registry,
         )
-        self._steps = Histogram(
+        self.steps = Histogram(
             "edge_stage_seconds", "A live stage's step", ["stage"], buckets=steps_s, registry=self._registry
         )
-        self._live_steps, self._changed = 0, threading.Condition()
         self._now: list[Metric] = []
         self._registry.register(self)
 
@@ -39,22 +33,3 @@ class Metrics:
             CounterMetricFamily(f"edge_{name}", name.replace("_", " "), value) for name, value in counts.items()
         ]
         return generate_latest(self._registry)
-
-    @contextmanager
-    def live_step(self, stage: str) -> Iterator[None]:
-        start_s = time.perf_counter()
-        with self._changed:
-            self._live_steps += 1
-        try:
-            yield
-        finally:
-            self._steps.labels(stage.split()[0]).observe(time.perf_counter() - start_s)
-            with self._changed:
-                self._live_steps -= 1
-                self._changed.notify_all()
-
-    @contextmanager
-    def job_step(self, _stage: str = "") -> Iterator[None]:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._live_steps, _JOB_PATIENCE_S)
-        yield

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from edge_runtime.audio.sources import AudioSource
@@ -21,6 +22,7 @@ from edge_runtime.server.engines import Engines
 from edge_runtime.server.limits import RefusalError
 from edge_runtime.server.log import ALL, HOST, Entry, Log, as_json
 from edge_runtime.server.metrics import Metrics
+from edge_runtime.server.priority import Priority
 from edge_runtime.server.review import Review
 from edge_runtime.server.sound import FORMATS, Encoder
 from edge_runtime.settings import AUTO
@@ -55,7 +57,9 @@ class Spec:
 
 
 class Room:
-    def __init__(self, name: str, spec: Spec, metrics: Metrics, share: Share = lambda _kind, _fields: None) -> None:
+    def __init__(
+        self, name: str, spec: Spec, metrics: Metrics, priority: Priority, share: Share = lambda _kind, _fields: None
+    ) -> None:
         self.name, self.spec, self._metrics, self._share = name, spec, metrics, share
         self.log, self.is_closed = Log(), False
         self.interpreter: Interpreter | None = None
@@ -63,7 +67,7 @@ class Room:
         self.listeners: Counter[Want] = Counter()
         self.run: Run | None = None
         self._wanted_until_s: dict[Want, float] = {}
-        self._controls = Controls(written=(), spoken=(), around_step=metrics.live_step)
+        self._controls = Controls(written=(), spoken=(), around_step=partial(_live_step, metrics, priority))
         self._review = Review(spec.review, spec.source) if spec.review else None
         self._encoders: dict[str, Encoder] = defaultdict(Encoder)
         self._spacers: dict[str, Spacer] = defaultdict(Spacer)
@@ -203,6 +207,12 @@ class Room:
                     replace(part, sentence=piece.sentence) for part in speak_phrase(voices[lang], lang, translation)
                 ]
         return events
+
+
+@contextmanager
+def _live_step(metrics: Metrics, priority: Priority, stage: str) -> Iterator[None]:
+    with priority.live_step(), metrics.steps.labels(stage.split()[0]).time():
+        yield
 
 
 def not_found(name: str) -> RefusalError:
