@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from edge_runtime.cli import options
@@ -13,7 +14,7 @@ from edge_runtime.languages import language_code, spoken
 from edge_runtime.loading import GPU_RECOGNISER_PRECISION, Models, precision_for
 from edge_runtime.planning import Planner
 from edge_runtime.profiles import PRECISIONS, Profile, load_profile
-from edge_runtime.settings import Settings
+from edge_runtime.settings import AUTO, Settings
 from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.bundle import import_bundle, write_bundle
 from edge_runtime.store.catalogue import Entry, catalogue, find_entry
@@ -88,32 +89,32 @@ def _needed(args: argparse.Namespace, models: Models) -> Iterator[Artifact]:
     """What each source language needs to reach each target on the profile's device, and what each falls back to."""
     if not args.sources:
         raise SettingsError("name the languages spoken with --from")
-    profile = load_profile(args.profile)
-    for source in map(language_code, args.sources):
-        targets = tuple(target for target in map(language_code, args.to) if spoken(target) != spoken(source))
+    profile, wanted = load_profile(args.profile), Settings(AUTO, args.to, args.asr, args.mt, args.voice)
+    for settings in map(wanted.direction, map(language_code, args.sources)):
         planner = Planner(models, profile.on_cpu())
-        plan = planner.plan(Settings(source, targets, args.asr, args.mt, args.voice))
-        for notice in plan.notices:
+        for notice in planner.plan(settings).notices:
             tell(notice)
-        yield from (loaded.artifact for loaded in planner.loaded.values())
+        yield from _artifacts(planner)
         if profile.providers["recogniser"] == "cuda":
             yield models.store.ensure(planner.chosen["asr"], GPU_RECOGNISER_PRECISION)
-        if not args.asr:
-            smaller = [
-                entry for entry in planner.recognisers(source) if entry.memory_mb < planner.chosen["asr"].memory_mb
-            ]
-            yield from _first_installable(smaller, models, profile)
-        if any(loaded.artifact.manifest.engine == "llm" for loaded in planner.loaded.values()) and not args.mt:
-            without_llm = Planner(models, profile.on_cpu(), use_llm=False)  # the device may lack llama.cpp
-            without_llm.plan(Settings(source, targets, args.asr, speak=False))
-            yield from (loaded.artifact for loaded in without_llm.loaded.values())
+        yield from _fallbacks(planner, settings, models, profile.on_cpu())
 
 
-def _first_installable(entries: list[Entry], models: Models, profile: Profile) -> list[Artifact]:
-    for entry in entries:
-        with suppress(ModelError):
-            return [models.store.ensure(entry, precision_for(entry, profile.on_cpu()), ask_again=False)]
-    return []
+def _fallbacks(planner: Planner, settings: Settings, models: Models, profile: Profile) -> Iterator[Artifact]:
+    """The next smaller recogniser that can be had, and translators for a device that lacks llama.cpp."""
+    for entry in () if settings.asr else planner.recognisers(settings.source):
+        if entry.memory_mb < planner.chosen["asr"].memory_mb:
+            with suppress(ModelError):
+                yield models.store.ensure(entry, precision_for(entry, profile), ask_again=False)
+                break
+    if not settings.mt and any(artifact.manifest.engine == "llm" for artifact in _artifacts(planner)):
+        without_llm = Planner(models, profile, use_llm=False)
+        without_llm.plan(replace(settings, speak=False))
+        yield from _artifacts(without_llm)
+
+
+def _artifacts(planner: Planner) -> list[Artifact]:
+    return [loaded.artifact for loaded in planner.loaded.values()]
 
 
 def _print_installed(artifacts: list[Artifact]) -> None:
