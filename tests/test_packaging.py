@@ -1,11 +1,14 @@
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from collections import defaultdict
 from graphlib import TopologicalSorter
 
+import pytest
 from support import ROOT
 
 
@@ -30,22 +33,36 @@ def test_the_wheel_holds_all_code_and_data_under_one_package(tmp_path):
     assert output.endswith(f"{tmp_path}/site/edge_runtime/cli/main.py False\n")
 
 
-def test_no_module_imports_itself_by_way_of_others_and_every_package_is_on_the_map():
-    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in ROOT.glob("edge_runtime/**/*.py")}
-    imports = {
-        name: {
-            imported
-            for node in ast.walk(ast.parse(path.read_text()))
-            if isinstance(node, ast.ImportFrom)
-            for imported in (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
-            if imported in paths
-        }
-        for name, path in paths.items()
+def imports_by_module():
+    """Those inside functions too."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in ROOT.glob("edge_runtime/**/*.py")
     }
-    assert set(TopologicalSorter(imports).static_order()) == set(paths)
-    architecture = (ROOT / "docs/architecture.md").read_text()
-    assert [
-        path.parent.name
-        for path in ROOT.glob("edge_runtime/*/__init__.py")
-        if f"{path.parent.name}/`" not in architecture
-    ] == []
+    imports = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                imports[name] |= {alias.name for alias in node.names} & set(paths)
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{name} has a relative import"
+                members = [f"{node.module}.{alias.name}" for alias in node.names]
+                imports[name] |= {member if member in paths else node.module for member in members} & set(paths)
+    return imports
+
+
+@pytest.mark.parametrize("depth", [None, 2], ids=["modules", "packages"])
+def test_nothing_imports_itself_by_way_of_others(depth):
+    graph = defaultdict(set)
+    for name, imported in imports_by_module().items():
+        own, *others = (".".join(module.split(".")[:depth]) for module in (name, *imported))
+        graph[own] |= set(others) - {own}
+    order = list(TopologicalSorter(graph).static_order())  # a cycle raises, and names its members
+    assert order.index("edge_runtime.data") < order.index("edge_runtime.interpreter")
+
+
+def test_every_package_and_top_module_is_on_the_map():
+    rows = re.findall(r"(?m)^\|.*", (ROOT / "docs/architecture.md").read_text(encoding="utf-8").partition("\n## ")[0])
+    names = [f"`{path.parent.name}/`" for path in ROOT.glob("edge_runtime/*/__init__.py")]
+    names += [f"`{path.name}`" for path in ROOT.glob("edge_runtime/[!_]*.py")]
+    assert [name for name in names if not any(name in row for row in rows)] == []
