@@ -31,14 +31,14 @@ def register(add_command: options.AddCommand) -> None:
     export.set_defaults(handler=_export)
     for parser in (importing, export):
         parser.add_argument("--from", dest="source", metavar="LANG", help="only this direction (default: all)")
-        parser.add_argument("--to", type=options.listed, default=(), metavar="LANG[,LANG]")
+        parser.add_argument("--to", type=options.listed, default=(), metavar="LANG[,LANG]", help="only into these")
     clear = add_command("cache clear", "erase what was learned or warmed, and all speech")
     clear.add_argument("--all", action="store_true", help="and the phrases that you imported")
     clear.set_defaults(handler=_clear)
     warm = add_command("cache warm", "translate and synthesise an agenda or script before the meeting")
     warm.add_argument("file", metavar="FILE", help="plain text, or - for standard input")
-    warm.add_argument("--from", dest="source", required=True, metavar="LANG")
-    warm.add_argument("--to", type=options.listed, required=True, metavar="LANG[,LANG]")
+    warm.add_argument("--from", dest="source", required=True, metavar="LANG", help="the language of the text")
+    warm.add_argument("--to", type=options.listed, required=True, metavar="LANG[,LANG]", help="the languages wanted")
     warm.add_argument("--no-speak", action="store_true", help="text only")
     for add in (options.add_mt, options.add_voice, options.add_aids, options.add_loading):
         add(warm)

@@ -37,9 +37,11 @@ def register(add_command: options.AddCommand) -> None:
     doctor.add_argument(
         "--from", dest="source", metavar="LANG", help="check what `run` would use, not all that is installed"
     )
-    doctor.add_argument("--to", type=options.listed, default=(), metavar="LANG[,LANG]")
+    doctor.add_argument(
+        "--to", type=options.listed, default=(), metavar="LANG[,LANG]", help="with --from: the languages wanted"
+    )
     for side in ("input", "output"):
-        doctor.add_argument(f"--{side}-device", metavar="NAME")
+        doctor.add_argument(f"--{side}-device", metavar="NAME", help="check this one, not the default")
     options.add_models(doctor)
     options.add_loading(doctor)
     doctor.set_defaults(handler=_doctor)

@@ -29,7 +29,7 @@ def register(add_command: options.AddCommand) -> None:
     add("--no-speak", action="store_true", help="text only")
     add("--judge", default="whisper-small", metavar="MODEL", help="transcribes the speech (default: whisper-small)")
     for name in ("glossary", "phrasebook"):
-        add(f"--{name}", metavar="FILE")
+        add(f"--{name}", metavar="FILE", help="as for `run`")
     for add_options in (options.add_models, options.add_encoding, options.add_loading):
         add_options(command)
     command.set_defaults(handler=_evaluate)

@@ -28,7 +28,7 @@ def register(add_command: options.AddCommand) -> None:
     listing.add_argument("--installed", action="store_true", help="only those that are installed")
     listing.set_defaults(handler=_list)
     pull = add_command("models pull", "fetch and convert models now: those named, or all that --from and --to need")
-    pull.add_argument("names", nargs="*", metavar="MODEL")
+    pull.add_argument("names", nargs="*", metavar="MODEL", help="a catalogue name, hub id or folder")
     pull.add_argument("--precision", choices=PRECISIONS, help="of the models named (default: the profile's)")
     pull.set_defaults(handler=_pull)
     remove = add_command("models remove", "delete installed models")
@@ -37,16 +37,23 @@ def register(add_command: options.AddCommand) -> None:
     )
     remove.set_defaults(handler=_remove)
     export = add_command("models export", "write a bundle with all that a profile needs for some languages")
-    export.add_argument("bundle", type=Path, metavar="FILE.tar")
+    export.add_argument("bundle", type=Path, metavar="FILE.tar", help="the bundle to write")
     export.add_argument("--wheels", metavar="TARGET", help="add the Python packages for, say, linux-aarch64-3.10")
     export.set_defaults(handler=_export)
     for parser in (pull, export):
-        parser.add_argument("--from", dest="sources", type=options.listed, default=(), metavar="LANG[,LANG]")
-        parser.add_argument("--to", type=options.listed, default=(), metavar="LANG[,LANG]")
+        parser.add_argument(
+            "--from",
+            dest="sources",
+            type=options.listed,
+            default=(),
+            metavar="LANG[,LANG]",
+            help="the languages spoken",
+        )
+        parser.add_argument("--to", type=options.listed, default=(), metavar="LANG[,LANG]", help="the languages wanted")
         options.add_models(parser)
         options.add_loading(parser)
     importing = add_command("models import", "install the models in a bundle")
-    importing.add_argument("bundle", type=Path, metavar="FILE.tar")
+    importing.add_argument("bundle", type=Path, metavar="FILE.tar", help="a bundle from `models export`")
     importing.set_defaults(handler=_import)
 
 

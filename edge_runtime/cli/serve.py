@@ -26,10 +26,10 @@ def register(add_command: options.AddCommand) -> None:
     serve = add_command("serve", "serve rooms, a web page and OpenAI's audio protocols")
     add = serve.add_argument
     add("--host", default="127.0.0.1", help=f"any other than loopback needs a token, from {TOKEN_VARIABLE} or a file")
-    add("--port", type=int, default=8765)
-    add("--token-file", type=Path, metavar="FILE")
+    add("--port", type=int, default=8765, help="(default: 8765)")
+    add("--token-file", type=Path, metavar="FILE", help="read the token from this file")
     add("--tls-cert", type=Path, metavar="FILE", help="a remote browser needs TLS for its microphone")
-    add("--tls-key", type=Path, metavar="FILE")
+    add("--tls-key", type=Path, metavar="FILE", help="the certificate's private key")
     add(
         "--listener-port",
         type=int,
@@ -56,9 +56,9 @@ def register(add_command: options.AddCommand) -> None:
         help="hold sentences with these for the host",
     )
     add("--microphone", action="store_true", help="this machine's microphone speaks in the first room")
-    add("--input-device", metavar="NAME")
+    add("--input-device", metavar="NAME", help="the microphone: a name from `devices`, or part of one")
     add("--play", metavar="LANG", help="with --microphone: play this language on this machine's speaker")
-    add("--output-device", metavar="NAME")
+    add("--output-device", metavar="NAME", help="the speaker for --play")
     add("--no-speak", action="store_true", help="text only")
     options.add_latency(serve)
     options.add_models(serve)

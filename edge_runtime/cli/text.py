@@ -24,15 +24,15 @@ _BATCH_CHARACTERS = 200_000
 
 def register(add_command: options.AddCommand) -> None:
     translate = add_command("translate", "translate UTF-8 lines from standard input, one line out for each line in")
-    translate.add_argument("--from", dest="source", required=True, metavar="LANG")
-    translate.add_argument("--to", required=True, metavar="LANG")
+    translate.add_argument("--from", dest="source", required=True, metavar="LANG", help="the language read")
+    translate.add_argument("--to", required=True, metavar="LANG", help="the language written")
     options.add_mt(translate)
     options.add_aids(translate)
     options.add_loading(translate)
     translate.set_defaults(handler=_translate)
     say = add_command("say", "speak text")
     say.add_argument("text", nargs="+", metavar="TEXT", help="the text, or - to read it from standard input")
-    say.add_argument("--lang", required=True, metavar="LANG")
+    say.add_argument("--lang", required=True, metavar="LANG", help="the language of the text")
     options.add_voice(say)
     options.add_speech_output(say)
     options.add_loading(say)

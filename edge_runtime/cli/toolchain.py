@@ -21,7 +21,7 @@ def register(add_command: options.AddCommand) -> None:
     quantize.add_argument("--out", type=Path, metavar="DIR", help="default: among the installed models")
     quantize.set_defaults(handler=_quantize)
     distill = add_command("distill", "train a smaller, faster student from a model, on unlabelled audio or text")
-    distill.add_argument("--out", type=Path, required=True, metavar="DIR")
+    distill.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the student")
     distill.add_argument("--text", type=Path, metavar="FILE", help="UTF-8 text to teach a translator or voice on")
     distill.add_argument("--to", metavar="LANG", help="the language that a translator's student writes")
     distill.add_argument("--effort", type=float, default=1.0, metavar="X", help="train X times as long as the recipe")
