@@ -47,7 +47,7 @@ class RecognitionStream:
     @property
     def is_between_sentences(self) -> bool:
         """Whether all that has been said has come out."""
-        is_heard = self._settled or not self._window.voiced_s()
+        is_heard = self._settled or not self._window.has_voice
         return is_heard and all(track.is_between_sentences for track in self._tracks)
 
     def use(self, whisper: Whisper) -> None:
@@ -63,7 +63,7 @@ class RecognitionStream:
             self._settled &= bool(chunk.silence_s)
             if self._settled and chunk.ends_utterance:
                 yield self._start_afresh(window.length_s, close=True)
-            elif window.voiced_s() and not self._settled:
+            elif window.has_voice and not self._settled:
                 self._unheard_s += len(chunk.samples) / MODEL_RATE
                 if chunk.ends_utterance or stopped or window.length_s >= _MAX_WINDOW_S:
                     yield from self._step(stopped=stopped, ended=chunk.ends_utterance)
@@ -84,7 +84,7 @@ class RecognitionStream:
         if window.voiced_s(after_s=lead.heard_s()) > lead.policy.stall_s:
             # Whisper often gives up after a sentence or at a new voice. What it left out gets a window of its own.
             yield self._start_afresh(window.break_after_s(lead.heard_s()), close=lead.pending_ends_sentence())
-            if (stopped or ended) and window.voiced_s():
+            if (stopped or ended) and window.has_voice:
                 yield from self._step(stopped=stopped, ended=ended)
         elif stopped and not ended and lead.policy.monotonic and lead.is_sure_of_sentence_end():
             self._settled = True  # the audio stays: a voice that Whisper has heard already is understood better

@@ -23,9 +23,22 @@ class Window:
     """Times are seconds from the window's start, which is `origin_s` into the input."""
 
     def __init__(self) -> None:
-        self._samples, self._is_voiced = NO_SAMPLES, np.zeros(0, bool)
-        self._start_sample = 0
+        # The window is the start of these. The rest is room, so that adding a chunk does not copy all before it.
+        self._all_samples, self._all_voiced = NO_SAMPLES, np.zeros(0, bool)
+        self._start_sample = self._length = 0
         self.silence_s = 0.0
+
+    @property
+    def _samples(self) -> Samples:
+        return self._all_samples[: self._length]
+
+    @property
+    def _is_voiced(self) -> np.ndarray:
+        return self._all_voiced[: self._length]
+
+    @property
+    def has_voice(self) -> bool:
+        return self._length > 0 and bool(self._is_voiced[self._is_voiced.argmax()])  # it stops at the first
 
     @property
     def origin_s(self) -> float:
@@ -33,7 +46,7 @@ class Window:
 
     @property
     def length_s(self) -> float:
-        return len(self._samples) / MODEL_RATE
+        return self._length / MODEL_RATE
 
     def voiced_s(self, after_s: float = 0.0) -> float:
         return int(np.count_nonzero(self._is_voiced[round(min(after_s, self.length_s) * MODEL_RATE) :])) / MODEL_RATE
@@ -58,21 +71,23 @@ class Window:
         return np.asarray(self._samples * gains, np.float32)
 
     def append(self, chunk: Chunk) -> None:
-        if chunk.start_sample != self._start_sample + len(self._samples):
+        if chunk.start_sample != self._start_sample + self._length:
             self.cut(self.length_s)
             self._start_sample = chunk.start_sample
-        elif not self._is_voiced.any():
+        elif not self.has_voice:
             self.cut(self.length_s - _LEAD_IN_S)
-        is_voiced = np.zeros(len(chunk.samples), bool)
-        is_voiced[-_ONSET_SAMPLES:] = not chunk.silence_s
-        self._samples = np.concatenate([self._samples, chunk.samples])
-        self._is_voiced, self.silence_s = np.concatenate([self._is_voiced, is_voiced]), chunk.silence_s
+        added = slice(self._length, self._length + len(chunk.samples))
+        if added.stop > len(self._all_samples):
+            self._all_samples, self._all_voiced = (np.pad(x, (0, added.stop)) for x in (self._samples, self._is_voiced))
+        self._all_samples[added], self._all_voiced[added] = chunk.samples, False
+        self._all_voiced[added][-_ONSET_SAMPLES:] = not chunk.silence_s
+        self._length, self.silence_s = added.stop, chunk.silence_s
 
     def cut(self, time_s: float) -> None:
         """Drop the audio before `time_s`."""
-        count = min(len(self._samples), max(0, round(time_s * MODEL_RATE)))
-        self._samples, self._is_voiced = self._samples[count:], self._is_voiced[count:]
-        self._start_sample += count
+        count = min(self._length, max(0, round(time_s * MODEL_RATE)))
+        self._all_samples, self._all_voiced = self._all_samples[count:], self._all_voiced[count:]
+        self._start_sample, self._length = self._start_sample + count, self._length - count
 
     def drop_speech_before(self, time_s: float) -> None:
         """Like `cut`, but silence at the end stays, as the lead-in of what is said next."""
