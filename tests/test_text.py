@@ -18,6 +18,7 @@ from edge_runtime.text.units import Spacer, count_words, unit_spans
         ("en", 'He said "Stop."| Then he left... and came back.'),
         ("en", "I said no.| No. 5 is next."),
         ("en", "So do I.| Good."),
+        ("en", "We use them in Spanish.| lexical borrowing, code switching etc. are approx. the same."),
         ("de", "Am 3. Oktober kam z.B. Prof. Weber.| Es war 1990.| Danach nicht mehr."),
         ("es", "La Sra. García llegó.| ¿Y tú?"),
         ("zh", "价格是3.5元。|他说：“好！”|你呢？"),

@@ -74,10 +74,11 @@ def test_the_short_quantised_window_stays_near_the_full_float_one(models):
 def test_t5_gives_the_tokens_of_transformers(checkpoint, tmp_path):
     folder = checkpoint("google-t5/t5-small")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    inputs = tokenizer(f"translate English to French: {WEATHER}", return_tensors="pt")
+    inputs = tokenizer(f"translate English to French: – {WEATHER}", return_tensors="pt")
+    inputs["decoder_input_ids"] = torch.tensor([tokenizer.convert_tokens_to_ids(["<pad>", "▁", "–"])])
     wanted = transformers.T5ForConditionalGeneration.from_pretrained(folder).generate(**inputs, max_new_tokens=60)
     (units,) = convert(folder, tmp_path, "fp32").translate([Request(WEATHER)], "en", "fr")
-    assert tokens_of(units) == tokenizer.convert_ids_to_tokens(wanted[0, 1:-1])
+    assert tokens_of(units) == tokenizer.convert_ids_to_tokens(wanted[0, 3:-1])
 
 
 @pytest.fixture(scope="module")

@@ -43,6 +43,20 @@ def test_a_sentence_in_lower_case_is_translated_and_not_made_up(t5):
     assert "Wetter" in translate_lines(t5, [WEATHER.lower().replace(",", "").rstrip(".")], "en", "de")[0]
 
 
+@pytest.mark.parametrize(
+    ("news", "name"),
+    [
+        ("Burglars on Tuesday broke into a bakery in Dayton and fled with the till, police said.", "Dayton"),
+        ("Rescuers pulled dozens from the rubble after a quake rattled Lombok early Sunday, officials said.", "Lombok"),
+        ("Promoted Hamilton stunned Celtic to hand Brendan Rodgers just his third defeat in 20 games.", "Celtic"),
+        ("Officials released video of the confrontation between Hale and Dunn, and police said Hale fled.", "Dunn"),
+    ],
+)
+def test_news_is_translated_whole_and_not_made_up(t5, news, name):
+    assert name in translate_lines(t5, [news], "en", "de")[0]
+    assert name in text_of(stream_words(t5, [news], "de"), Translation)
+
+
 def test_letters_that_t5_has_no_token_for_are_written(t5):
     assert "Öffentlichkeit" in translate_lines(t5, ["The public was not informed."], "en", "de")[0]
     assert "Änderung" in translate_lines(t5, ["The amendment was adopted with one change."], "en", "de")[0]

@@ -12,12 +12,13 @@ _LAST_WORD = re.compile(r"[\w.]*$")
 _NEXT_LETTER = re.compile(r"\W{0,8}(\w)")
 _DOTTED = re.compile(r"(?:[^\W\d]{1,2}\.)+[^\W\d]")  # "U.S", "z.B", "p.m"
 _LOOK_BACK_CHARACTERS = 24
+_MAX_SHORT_FORM_LETTERS = 4  # a stop after a longer word ends the sentence, also if the next begins in lower case
 
 # Short forms that stand before a name, so a capital after them says nothing.
 _TITLES = {
     "": "dr prof mr mrs ms st mt vs",
     "en": "sen rep gov gen col lt sgt capt rev hon messrs cf approx",
-    "de": "hr fr bzw ca vgl ggf evtl inkl sog mio mrd dipl ing",
+    "de": "hr fr einschl bzw ca vgl ggf evtl inkl sog mio mrd dipl ing",
     "es": "sr sra srta dra ud uds lic ing av ee",
     "fr": "mme mlle mm me pr ste",
     "it": "sig dott avv ing",
@@ -44,11 +45,11 @@ def ends_sentence(text: str, following: str, lang: str) -> bool:
     if following and not following[0].isspace():
         return False
     next_letter = match.group(1) if (match := _NEXT_LETTER.match(following)) else ""
-    if next_letter.islower():
-        return False
     if stop.group() != ".":
-        return True
+        return not next_letter.islower()
     word = match.group() if (match := _LAST_WORD.search(tail[: stop.start()])) else ""
+    if next_letter.islower() and not (word.isalpha() and len(word) > _MAX_SHORT_FORM_LETTERS):
+        return False
     if word.lower() in f"{_TITLES['']} {_TITLES.get(lang, '')}".split():
         return False
     if word.lower() in _BEFORE_NUMBERS and next_letter.isdigit():

@@ -9,6 +9,8 @@ from edge_runtime.settings import CLOUD, DIRECT
 from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit, make_units
 
+_T5_MARK = "– "
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -33,6 +35,14 @@ class Translator(Protocol):
     def target_tokens(self, text: str) -> list[str]:
         """Text as it would stand in a prefix."""
         ...
+
+
+def opening_mark(prefix: str) -> str:
+    """What is put before the source, after this prefix, and so before the translation.
+
+    T5 was also taught to summarise news. Given a bare sentence of news, one time in forty it makes up another story.
+    """
+    return _T5_MARK if prefix.startswith("translate ") else ""
 
 
 class EncoderDecoder:

@@ -9,6 +9,7 @@ from edge_runtime.text.units import bare, count_words
 Word = Unit[str]
 MAX_SENTENCE_CHARACTERS = 450  # longer input is translated in parts: models drop clauses from it
 _MAX_LOOP_WORDS = 12
+_MIN_TWO_CLAUSE_WORDS, _LEAST_SHARE = 10, 0.62
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,11 @@ def committable(
 def most_words(source: str) -> float:
     """A longer translation says things that the source did not."""
     return 2.5 * count_words(source) + 1
+
+
+def lacks_a_clause(translation: str, whole: str) -> bool:
+    """`whole` is the source, or another translation of it."""
+    return count_words(whole) >= _MIN_TWO_CLAUSE_WORDS and count_words(translation) < _LEAST_SHARE * count_words(whole)
 
 
 def sane_length(source: str, committed: Sequence[Word], units: Sequence[Word]) -> int:

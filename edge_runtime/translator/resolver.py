@@ -12,9 +12,10 @@ from edge_runtime.events import Origin
 from edge_runtime.memory.glossary import Match, TermIndex
 from edge_runtime.memory.literals import literals
 from edge_runtime.text.hypothesis import text_of, tokens_of
+from edge_runtime.text.sentences import CLAUSE_END
 from edge_runtime.text.units import continuation, count_words, has_words
 from edge_runtime.translator.engine import Hop, Request
-from edge_runtime.translator.policy import Word
+from edge_runtime.translator.policy import Word, lacks_a_clause
 from edge_runtime.translator.terms import Enforcer, missing, with_terms_added
 
 # How much of a sentence may be said, with nothing committed, while it could still turn out to be a known phrase.
@@ -121,12 +122,27 @@ class Resolver:
         """Where the model says nothing, or there is none, the source stands: no sentence is lost."""
         texts = [sentence.source.strip() for sentence in sentences]
         results = self._translate(sentences, texts, aligned=bool(self.aids.cloud), whole=True)
+        for at, (sentence, text) in enumerate(zip(sentences, texts, strict=True)):
+            if not sentence.committed and lacks_a_clause(text_of(results[at]), text):
+                fuller = self._clause_by_clause(text)  # if it is no longer, the language is a terse one
+                results[at] = fuller if lacks_a_clause(text_of(results[at]), text_of(fuller)) else results[at]
         return [
             Answer(text_of(units), probabilities=[unit.probability for unit in units if unit.is_word])
             if sentence.committed or has_words(text_of(units))
             else Answer(f" {text}", probabilities=[0.0], is_worth_keeping=False)
             for sentence, text, units in zip(sentences, texts, results, strict=True)
         ]
+
+    def _clause_by_clause(self, text: str) -> list[Word]:
+        """The first half alone, and then the whole as its continuation."""
+        ends = [match.start() for match in CLAUSE_END.finditer(text) if has_words(text[match.end() :])]
+        if not ends:
+            return []
+        half = text[: min(ends, key=lambda end: abs(2 * end - len(text)))]
+        (start,) = self._translate([Sentence(half)], [half], aligned=bool(self.aids.cloud), whole=True)
+        while start and not start[-1].is_word:
+            start.pop()
+        return start + self._translate([Sentence(text, start)], [text], aligned=bool(self.aids.cloud), whole=True)[0]
 
     def _translate(
         self, sentences: Sequence[Sentence], texts: Sequence[str], *, aligned: bool, whole: bool

@@ -18,7 +18,7 @@ from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit, make_units
 from edge_runtime.text.units import count_words, is_unspaced
-from edge_runtime.translator.engine import EncoderDecoder, Request
+from edge_runtime.translator.engine import EncoderDecoder, Request, opening_mark
 
 SOURCE_PIECES, TARGET_PIECES = "source.spm", "target.spm"  # only Marian has the second
 _SPACE, _END, _UNKNOWN = "▁", "</s>", "<unk>"
@@ -99,8 +99,11 @@ class Seq2Seq(EncoderDecoder):
         """The tokens that select the pair: before the source, and before the target."""
         if self._language_tokens:
             return [self._language_tokens[spoken(source)]], [self._language_tokens[spoken(target)]]
-        prefix = (pair_prefix(self._pairs, source, target) or "").strip()
-        return [prefix] if prefix.startswith(">>") else self._pieces.encode(prefix, out_type=str), []
+        prefix = pair_prefix(self._pairs, source, target) or ""
+        if prefix.startswith(">>"):
+            return [prefix.strip()], []
+        mark = opening_mark(prefix)
+        return self._pieces.encode(prefix + mark, out_type=str), self.target_tokens(mark)
 
     def _spell(self, tokens: Sequence[str], source: Sequence[str], lang: str) -> list[str]:
         """Characters that the model lacks come back as unknown tokens. Those of names are copied over in order."""

@@ -28,6 +28,7 @@ from edge_runtime.toolchain.distill.training import follow_recipe
 from edge_runtime.toolchain.distill.vocoder import VocoderStudent
 from edge_runtime.toolchain.job import Job, Tell, find_recipe
 from edge_runtime.toolchain.speech import Clip, recorded_clips
+from edge_runtime.translator.engine import opening_mark
 from edge_runtime.translator.lines import translate_lines
 from edge_runtime.translator.policy import MAX_SENTENCE_CHARACTERS
 
@@ -125,7 +126,7 @@ def _translator(
     prefix = pair_prefix(details.get("pairs", {}), source, target) or ""
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(job.source)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(job.source, dtype=torch.float32)
-    start = [model.config.decoder_start_token_id]
+    start = [model.config.decoder_start_token_id, *tokenizer.encode(opening_mark(prefix), add_special_tokens=False)]
     if "language_tokens" in details:
         tokenizer.src_lang = spoken(source)
         start.append(tokenizer.get_lang_id(spoken(target)))
@@ -133,7 +134,7 @@ def _translator(
     letters = {number for piece, number in tokenizer.get_vocab().items() if len(piece.lstrip("▁")) <= 1}
     student = ShallowStudent(model, start, letters | {*tokenizer.all_special_ids}, batch)
     encode = partial(tokenizer, padding=True, return_tensors="pt")
-    texts = sorted((prefix + line for line in lines), key=len)
+    texts = sorted((prefix + opening_mark(prefix) + line for line in lines), key=len)
     student.study_teacher(_in_batches(encode, texts, _LABELLING_BATCHES * batch), work, tell)
 
     def answer(translator: Any) -> list[str]:
