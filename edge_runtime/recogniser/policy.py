@@ -13,6 +13,7 @@ from edge_runtime.text.units import bare
 Word = Unit[int]
 _MAX_INVENTED_PROBABILITY = 0.35
 _MIN_SURE_VOICED_S, _MIN_SURE_WORDS = 1.2, 4
+_MAX_ENDING_S = 1.5
 _MAX_LOOP_WORDS = 24
 _MIN_S_PER_WORD = 0.09
 _PAUSE_SLACK_S = 0.4  # attention marks a word's place no better than this
@@ -35,14 +36,14 @@ class Policy:
         return self.unsure_hold_s - (self.unsure_hold_s - self.sure_hold_s) * probability
 
 
-_TRANSCRIBING = Policy(0.25, 0.35, 2.0, 0.7, 0.6, 1.6, 8, 12, 3, monotonic=True)
+_TRANSCRIBING = Policy(0.25, 0.35, 2.0, 0.7, 0.6, 1.6, 12, 16, 5, monotonic=True)
 _TRANSLATING = Policy(0.35, 0.4, 1.5, 0.4, 0.0, 1.5, 11, 18, 2, monotonic=False)
 # By whether Whisper translates, and by latency. A file has no latency.
 POLICIES = {
     (False, "fast"): replace(_TRANSCRIBING, step_s=0.16, sure_hold_s=0.2, unsure_hold_s=0.8, stop_s=0.6),
     (False, "balanced"): _TRANSCRIBING,
     (False, "careful"): replace(_TRANSCRIBING, step_s=0.45, sure_hold_s=1.0, unsure_hold_s=3.0, stop_s=1.2),
-    (False, None): replace(_TRANSCRIBING, sure_hold_s=1.5, unsure_hold_s=3.0, stop_s=1.2),
+    (False, None): replace(_TRANSCRIBING, sure_hold_s=1.5, unsure_hold_s=3.0, stop_s=0.5, keep_s=3),
     (True, "fast"): replace(_TRANSLATING, step_s=0.25, sure_hold_s=0.2, unsure_hold_s=0.8),
     (True, "balanced"): _TRANSLATING,
     (True, "careful"): replace(_TRANSLATING, step_s=0.6, sure_hold_s=1.5, unsure_hold_s=4.0, stop_s=0.5),
@@ -108,6 +109,11 @@ def is_invented(units: Sequence[Word], no_speech_probability: float, voiced_s: f
         return False
     probabilities = [max(unit.probability, 1e-6) for unit in units if unit.is_word]
     return not probabilities or geometric_mean(probabilities) < min(no_speech_probability, _MAX_INVENTED_PROBABILITY)
+
+
+def is_stray_ending(units: Sequence[Word], voiced_s: float) -> bool:
+    """A translation can be complete before its source is. Of the last word or two alone, Whisper makes up a phrase."""
+    return voiced_s < _MAX_ENDING_S and is_invented(units, 1.0, 0.0)
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from edge_runtime.recogniser.whisper import Vocabulary, Whisper
 from edge_runtime.recogniser.window import Window
 
 _MAX_WINDOW_S, _KEPT_WHEN_FULL_S = 24, 2
+_MIN_FILE_WINDOW_S = 5  # short sentences are understood better together
 
 
 class RecognitionStream:
@@ -60,6 +61,7 @@ class RecognitionStream:
         for chunk in chunks:
             stopped = window.silence_s < policy.stop_s <= chunk.silence_s
             window.append(chunk)
+            stopped &= self._live or window.length_s >= _MIN_FILE_WINDOW_S
             self._settled &= bool(chunk.silence_s)
             if self._settled and chunk.ends_utterance:
                 yield self._start_afresh(window.length_s, close=True)
@@ -81,12 +83,18 @@ class RecognitionStream:
                 encoded, window, self._terms(self._whisper.vocabulary, track.lang), to_the_end=ended or stopped
             )
         is_full = window.length_s >= _MAX_WINDOW_S
-        if window.voiced_s(after_s=lead.heard_s()) > lead.policy.stall_s:
+        if not self._live and (skipped_until_s := lead.skipped_until_s(window)):
+            # Given several sentences at once, Whisper can skip one. It does not when that one comes last.
+            with window.ending_at(window.break_before_s(skipped_until_s)):
+                yield from self._step(stopped=False, ended=True)
+            if stopped or ended:
+                yield from self._step(stopped=stopped, ended=ended)
+        elif window.voiced_s(after_s=lead.heard_s()) > lead.policy.stall_s:
             # Whisper often gives up after a sentence or at a new voice. What it left out gets a window of its own.
             yield self._start_afresh(window.break_after_s(lead.heard_s()), close=lead.pending_ends_sentence())
             if (stopped or ended) and window.has_voice:
                 yield from self._step(stopped=stopped, ended=ended)
-        elif stopped and not ended and lead.policy.monotonic and lead.is_sure_of_sentence_end():
+        elif self._live and stopped and not ended and lead.policy.monotonic and lead.is_sure_of_sentence_end():
             self._settled = True  # the audio stays: a voice that Whisper has heard already is understood better
             self._hear_again()
             yield [event for track in self._tracks for event in track.close_sentence(window)]

@@ -12,6 +12,7 @@ from edge_runtime.recogniser.policy import (
     after_the_same,
     committable,
     is_invented,
+    is_stray_ending,
     loop_start,
     overdue_count,
 )
@@ -70,6 +71,15 @@ class Track:
         """How far into the window the words reach. With no words, the model has judged it all to be noise."""
         return max((unit.end for unit in self.committed + self._pending if unit.is_word), default=math.inf)
 
+    def skipped_until_s(self, window: Window) -> float | None:
+        """The end of the first long stretch of speech that the pending words pass over."""
+        heard_s = max((unit.end for unit in self.committed if unit.is_word), default=0.0)
+        for unit in (unit for unit in self._pending if unit.is_word and self.policy.monotonic):
+            if window.voiced_s(heard_s) - window.voiced_s(unit.start) > self.policy.stall_s:
+                return unit.start
+            heard_s = max(heard_s, unit.end)
+        return None
+
     def pending_ends_sentence(self) -> bool:
         return ends_sentence(self._sentence_text + text_of(self._pending), "", self.lang)
 
@@ -100,7 +110,10 @@ class Track:
         self.committed, new = make_units(decoded.tokens, pieces, decoded.times_s, decoded.probabilities, len(forced))
         units = self.committed + (list(map(terms.respelt, new)) if terms else new)
         pending = units[len(self.committed) : loop_start(units, len(self.committed))]
-        invented = not self.committed and is_invented(pending, decoded.no_speech_probability, window.voiced_s())
+        invented = not self.committed and (
+            is_invented(pending, decoded.no_speech_probability, window.voiced_s())
+            or (not self.policy.monotonic and window.begins_in_speech and is_stray_ending(pending, window.voiced_s()))
+        )
         self._previous, self._pending = self._pending, [] if invented else pending
 
     def hear_again(self, window: Window, hearing: SecondHearing) -> None:

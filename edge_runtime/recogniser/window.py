@@ -1,5 +1,8 @@
 """The audio that the recogniser still needs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -39,6 +42,10 @@ class Window:
     @property
     def has_voice(self) -> bool:
         return self._length > 0 and bool(self._is_voiced[self._is_voiced.argmax()])  # it stops at the first
+
+    @property
+    def begins_in_speech(self) -> bool:
+        return bool(self._is_voiced[:1].any())
 
     @property
     def origin_s(self) -> float:
@@ -89,6 +96,14 @@ class Window:
         self._all_samples, self._all_voiced = self._all_samples[count:], self._all_voiced[count:]
         self._start_sample, self._length = self._start_sample + count, self._length - count
 
+    @contextmanager
+    def ending_at(self, time_s: float) -> Iterator[None]:
+        """Meanwhile the audio after `time_s` is out of sight."""
+        hidden, silence_s = self._length - min(self._length, round(time_s * MODEL_RATE)), self.silence_s
+        self._length, self.silence_s = self._length - hidden, 0.0
+        yield
+        self._length, self.silence_s = self._length + hidden, silence_s
+
     def drop_speech_before(self, time_s: float) -> None:
         """Like `cut`, but silence at the end stays, as the lead-in of what is said next."""
         self._is_voiced[: round(time_s * MODEL_RATE)] = False
@@ -104,6 +119,10 @@ class Window:
         """Where to cut after a word that begins at `word_s`: in the pause that follows it, if there is one."""
         pause_s = next((at_s for at_s in self.pauses_s() if 0 < at_s - word_s <= _MAX_WORD_S), None)
         return pause_s or self.quietest_s(word_s + 0.15, word_s + 0.6)
+
+    def break_before_s(self, word_s: float) -> float:
+        pause_s = next((at_s for at_s in reversed(self.pauses_s()) if 0 < word_s - at_s <= _MAX_WORD_S), None)
+        return pause_s or self.quietest_s(word_s - 0.5, word_s - 0.1)
 
     def quietest_s(self, from_s: float, to_s: float) -> float:
         first, last = (int(max(0.0, time_s) * MODEL_RATE) // _BLOCK_SAMPLES for time_s in (from_s, to_s))
