@@ -10,7 +10,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
+
+import numpy as np
 
 from edge_runtime.audio.samples import MODEL_RATE, NO_SAMPLES, check_rate
 from edge_runtime.buffer import BufferClosedError, DoubleBuffer
@@ -147,10 +150,11 @@ class Pipeline:
         return max(self._fed_s, time.monotonic() - self._origin_s)
 
     def _chunk(self, blocks: list[Samples | None]) -> Iterable[Output]:
-        for block in blocks:
-            for local in self._for_local_models(block):
-                for piece in self._chunks.push(NO_SAMPLES if local is None else local, last=local is None):
-                    self._stages[1].inbox.put(piece, len(piece.samples) / MODEL_RATE)
+        heard = (local for block in blocks for local in self._for_local_models(block))
+        for is_end, group in groupby(heard, lambda block: block is None):
+            samples = np.concatenate([NO_SAMPLES, *(block for block in group if block is not None)])
+            for piece in self._chunks.push(samples, last=is_end):
+                self._stages[1].inbox.put(piece, len(piece.samples) / MODEL_RATE)
         return ()
 
     def _for_local_models(self, block: Samples | None) -> Sequence[Samples | None]:

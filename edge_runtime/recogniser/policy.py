@@ -43,7 +43,9 @@ POLICIES = {
     (False, "fast"): replace(_TRANSCRIBING, step_s=0.16, sure_hold_s=0.2, unsure_hold_s=0.8, stop_s=0.6),
     (False, "balanced"): _TRANSCRIBING,
     (False, "careful"): replace(_TRANSCRIBING, step_s=0.45, sure_hold_s=1.0, unsure_hold_s=3.0, stop_s=1.2),
-    (False, None): replace(_TRANSCRIBING, sure_hold_s=1.5, unsure_hold_s=3.0, stop_s=0.5, keep_s=3),
+    (False, None): replace(
+        _TRANSCRIBING, sure_hold_s=1.5, unsure_hold_s=3.0, stop_s=0.5, clause_cut_s=0, word_cut_s=8, keep_s=3
+    ),
     (True, "fast"): replace(_TRANSLATING, step_s=0.25, sure_hold_s=0.2, unsure_hold_s=0.8),
     (True, "balanced"): _TRANSLATING,
     (True, "careful"): replace(_TRANSLATING, step_s=0.6, sure_hold_s=1.5, unsure_hold_s=4.0, stop_s=0.5),

@@ -16,7 +16,7 @@ from edge_runtime.recogniser.whisper import Vocabulary, Whisper
 from edge_runtime.recogniser.window import Window
 
 _MAX_WINDOW_S, _KEPT_WHEN_FULL_S = 24, 2
-_MIN_FILE_WINDOW_S = 5  # short sentences are understood better together
+_MIN_FILE_WINDOW_S = 8  # short sentences are understood better together
 
 
 class RecognitionStream:
