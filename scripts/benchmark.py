@@ -71,14 +71,11 @@ def long_file(recordings, folder):
     (path := folder / "long.wav").write_bytes(wav_bytes(np.concatenate(parts), MODEL_RATE))
     with Interpreter("en", asr="whisper-base") as interpreter:
         heard, ours_s = timed(lambda: "".join(e.text for e in interpreter.run(path) if isinstance(e, Transcript)))
-    best = min((peer("file", path, "en", size) for size in (1, 8)), key=lambda result: result["seconds"])
-    ours, theirs = (error_rate(" ".join(said), text, "en")["wer"] for text in (heard, best["text"]))
-    compare(
-        f"{sum(map(len, parts)) / MODEL_RATE:.0f} s file",
-        ours_s,
-        best["seconds"],
-        f"; WER {ours:.1f} against {theirs:.1f}",
-    )
+    for batch_size in (1, 8):
+        result = peer("file", path, "en", batch_size)
+        ours, theirs = (error_rate(" ".join(said), text, "en")["wer"] for text in (heard, result["text"]))
+        part = f"{sum(map(len, parts)) / MODEL_RATE:.0f} s file, the peer in batches of {batch_size}"
+        compare(part, ours_s, result["seconds"], f"; WER {ours:.1f} against {theirs:.1f}")
 
 
 def text(part, source, folder):

@@ -67,9 +67,30 @@ def test_unlikely_words_over_likely_silence_are_invented():
 
 def test_the_window_is_cut_at_a_clause_and_only_when_long():
     committed = units("one two three , four five six seven", step=1)
-    assert hearing.choose_cut(committed, 7.5, [], "en", TRANSCRIBING) is None
-    assert hearing.choose_cut(committed, 9, [], "en", TRANSCRIBING).units == 4
-    assert hearing.choose_cut(units("a b c d e f g h i j k l", step=1), 13, [], "en", TRANSCRIBING).units == 10
+    assert hearing.choose_cut(committed, 11.5, [], "en", TRANSCRIBING) is None
+    assert hearing.choose_cut(committed, 13, [], "en", TRANSCRIBING).units == 4
+    assert hearing.choose_cut(units("a b c d e f g h i j k l m n", step=1), 17, [], "en", TRANSCRIBING).units == 12
+
+
+def test_words_that_pass_over_speech_have_skipped_it_and_those_that_pass_over_silence_have_not():
+    first, second = units("It rains ."), units("We stay .", start=6)
+
+    def all_voiced(after_s):
+        return 8 - after_s
+
+    def with_a_pause(after_s):
+        return max(0, 1 - after_s) + min(2, 8 - after_s)
+
+    assert hearing.skipped_until_s([], first + second, all_voiced, TRANSCRIBING) == 6
+    assert hearing.skipped_until_s([], second, all_voiced, TRANSCRIBING) == 6
+    assert hearing.skipped_until_s(first, second, with_a_pause, TRANSCRIBING) is None
+    assert hearing.skipped_until_s(first, second, all_voiced, DIRECT) is None
+
+
+def test_a_doubtful_phrase_from_the_last_second_of_a_sentence_is_stray():
+    assert hearing.is_stray_ending(units("I'll let you go .", probability=0.29), 1.2)
+    assert not hearing.is_stray_ending(units("I'll let you go .", probability=0.29), 2.5)
+    assert not hearing.is_stray_ending(units("and their own", probability=0.6), 1.2)
 
 
 def test_a_direct_translation_is_cut_in_the_pause_between_sentences():
@@ -108,6 +129,13 @@ def test_single_words_gather_into_phrases():
     assert spoken == [" We stayed", " at home", ","]
     phraser.add(piece(" read the paper"))
     assert phraser.take(backlog_s=2) == []
+
+
+def test_a_lone_word_is_spoken_if_the_draft_ends_its_clause():
+    phraser = Phraser()
+    phraser.add(piece("Hello"))
+    assert phraser.take(0, " there, Ann") == []
+    assert [phrase.text for phrase in phraser.take(0, ", this is")] == ["Hello"]
 
 
 @pytest.mark.parametrize("seed", range(20))

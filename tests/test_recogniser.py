@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from support import ROOT, TRAIN, WEATHER, error_rate, listen, robot, silence, text_of, words
@@ -7,6 +9,10 @@ from edge_runtime.audio.samples import MODEL_RATE
 from edge_runtime.chunker.policy import Chunk
 from edge_runtime.data import starter_phrases
 from edge_runtime.recogniser.stream import RecognitionStream
+from edge_runtime.recogniser.window import Window
+from edge_runtime.text.units import bare
+
+MANDARIN_NEWS = ROOT.parent / "shared/data/talks/zh-news-1.flac"
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +60,24 @@ def test_short_and_repeated_speech_is_kept_as_said(base, speak, said):
 def test_a_much_quieter_speaker_is_not_skipped(base, speak):
     audio = np.concatenate([speak(WEATHER, 0.6), speak(TRAIN, 0.6) * 0.01, speak(WEATHER)])
     assert words(text_of(listen(base, audio)[0], Transcript)) == words(f"{WEATHER} {TRAIN} {WEATHER}")
+
+
+@pytest.mark.skipif(not MANDARIN_NEWS.exists(), reason="needs recorded speech")
+def test_no_sentence_of_a_file_is_skipped(base):
+    text = text_of(listen(base, np.concatenate(list(AudioFile(MANDARIN_NEWS))), "zh", latency=None)[0], Transcript)
+    said = json.loads(MANDARIN_NEWS.with_suffix(".json").read_bytes())["segments"]
+    assert len(bare(text)) > 0.95 * sum(len(bare(segment["text"])) for segment in said)
+
+
+def test_a_window_can_be_heard_in_two_parts():
+    window, samples = Window(), np.linspace(0.3, 0.5, 94 * 512, dtype=np.float32)
+    for first in range(0, len(samples), 512):
+        window.append(Chunk(samples[first : first + 512], first, 0.0))
+    with window.ending_at(1):
+        assert (window.length_s, window.voiced_s()) == (1, 1)
+        window.drop_speech_before(1)
+    assert (window.origin_s, window.voiced_s()) == (1, window.length_s)
+    np.testing.assert_array_equal(window.levelled(), samples[MODEL_RATE:])
 
 
 def test_silence_costs_no_model_time_and_nothing_is_invented_in_it(base, speak, monkeypatch):

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 import psutil
 
-from edge_runtime.audio.samples import MODEL_RATE, to_int16
+from edge_runtime.audio.samples import MODEL_RATE, to_pcm
 from edge_runtime.errors import PipelineError
 from edge_runtime.events import Samples
 
@@ -29,7 +29,7 @@ class Replay:
 
 def replay(samples: Samples, command: Sequence[str]) -> Replay:
     """The command reads 16 kHz s16le and prints events. The clock starts at its `ready`."""
-    pcm, result = to_int16(np.pad(samples, (0, SILENCE_AFTER_S * MODEL_RATE))).astype("<i2"), Replay([])
+    samples, result = np.pad(samples, (0, SILENCE_AFTER_S * MODEL_RATE)), Replay([])
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         assert child.stdin and child.stdout
         try:
@@ -37,7 +37,7 @@ def replay(samples: Samples, command: Sequence[str]) -> Replay:
             if any(event["type"] == "ready" for event in events):
                 origin_s = time.monotonic()
                 speaker = threading.Thread(
-                    target=_speak, args=(pcm, child.stdin, child.pid, origin_s, result), daemon=True
+                    target=_speak, args=(samples, child.stdin, child.pid, origin_s, result), daemon=True
                 )
                 speaker.start()
                 result.events += (event | {"seen": time.monotonic() - origin_s} for event in events)
@@ -50,14 +50,14 @@ def replay(samples: Samples, command: Sequence[str]) -> Replay:
     return result
 
 
-def _speak(pcm: np.ndarray, pipe: IO[bytes], pid: int, origin_s: float, result: Replay) -> None:
+def _speak(samples: Samples, pipe: IO[bytes], pid: int, origin_s: float, result: Replay) -> None:
     with suppress(OSError, psutil.Error), pipe:
         process = psutil.Process(pid)
         loading_cpu_s = sum(process.cpu_times()[:2])
-        for number, first in enumerate(range(0, len(pcm), _BLOCK_SAMPLES)):
+        for number, first in enumerate(range(0, len(samples), _BLOCK_SAMPLES)):
             time.sleep(max(0.0, origin_s + (first + _BLOCK_SAMPLES) / MODEL_RATE - time.monotonic()))
-            pipe.write(pcm[first : first + _BLOCK_SAMPLES].tobytes())
+            pipe.write(to_pcm(samples[first : first + _BLOCK_SAMPLES]))
             pipe.flush()
             if not number % _BLOCKS_PER_READING:
                 result.peak_mb = max(result.peak_mb, process.memory_info().rss / 2**20)
-                result.cores = (sum(process.cpu_times()[:2]) - loading_cpu_s) * MODEL_RATE / len(pcm)
+                result.cores = (sum(process.cpu_times()[:2]) - loading_cpu_s) * MODEL_RATE / len(samples)

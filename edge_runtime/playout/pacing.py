@@ -3,7 +3,7 @@
 from edge_runtime.text.units import count_words
 
 MAX_RATE = 1.3
-_EASY_BACKLOG_S, _FULL_BACKLOG_S = 1.0, 3.0
+_EASY_BACKLOG_S, _FULL_BACKLOG_S = 0.5, 2.0
 _MAX_RATE_STEP = 0.15  # from one phrase to the next; a jump is heard as another voice
 _WORDS_PER_S, _CHARACTERS_PER_S = 2.7, 15
 

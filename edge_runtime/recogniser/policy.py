@@ -1,6 +1,6 @@
 """What to commit, and where to cut the window. Times are seconds from the window's start."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import dropwhile
@@ -71,6 +71,18 @@ def overdue_count(current: Sequence[Word], edge_s: float, policy: Policy) -> int
     """One word that never settles must not hold up the rest: this goes to the last word that lies clear of the edge."""
     clear = (index for index, unit in enumerate(current) if unit.is_word and edge_s - unit.end >= policy.unsure_hold_s)
     return max(clear, default=-1) + 1
+
+
+def skipped_until_s(
+    committed: Sequence[Word], pending: Sequence[Word], voiced_after_s: Callable[[float], float], policy: Policy
+) -> float | None:
+    """The end of the first long stretch of speech that the pending words pass over."""
+    heard_s = max((unit.end for unit in committed if unit.is_word), default=0.0)
+    for unit in (unit for unit in pending if unit.is_word and policy.monotonic):
+        if voiced_after_s(heard_s) - voiced_after_s(unit.start) > policy.stall_s:
+            return unit.start
+        heard_s = max(heard_s, unit.end)
+    return None
 
 
 def after_the_same(committed: Sequence[Word], other: Sequence[Word]) -> list[Word]:

@@ -15,6 +15,7 @@ from edge_runtime.recogniser.policy import (
     is_stray_ending,
     loop_start,
     overdue_count,
+    skipped_until_s,
 )
 from edge_runtime.recogniser.whisper import Encoded, Whisper
 from edge_runtime.recogniser.window import Window
@@ -72,13 +73,7 @@ class Track:
         return max((unit.end for unit in self.committed + self._pending if unit.is_word), default=math.inf)
 
     def skipped_until_s(self, window: Window) -> float | None:
-        """The end of the first long stretch of speech that the pending words pass over."""
-        heard_s = max((unit.end for unit in self.committed if unit.is_word), default=0.0)
-        for unit in (unit for unit in self._pending if unit.is_word and self.policy.monotonic):
-            if window.voiced_s(heard_s) - window.voiced_s(unit.start) > self.policy.stall_s:
-                return unit.start
-            heard_s = max(heard_s, unit.end)
-        return None
+        return skipped_until_s(self.committed, self._pending, window.voiced_s, self.policy)
 
     def pending_ends_sentence(self) -> bool:
         return ends_sentence(self._sentence_text + text_of(self._pending), "", self.lang)

@@ -36,14 +36,18 @@ class Phraser:
             self._complete.append(self._open)
             self._open = None
 
-    def take(self, backlog_s: float) -> list[Phrase]:
-        """Finished sentences go at once. The rest gathers for as long as the listener has something to hear."""
+    def take(self, backlog_s: float, draft: str = "") -> list[Phrase]:
+        """Finished sentences go at once. The rest gathers for as long as the listener has something to hear.
+
+        A lone word waits for another, unless the draft shows that it ends a clause.
+        """
         phrases, self._complete = self._complete, []
         if phrases or self._open is None or backlog_s > _LEAD_S:
             return phrases
         text = self._open.text
         clause_end = max((match.end() for match in CLAUSE_END.finditer(text)), default=0)
-        cut = len(text) if count_words(text[clause_end:]) >= _MIN_WORDS else clause_end
+        is_enough = count_words(text[clause_end:]) >= _MIN_WORDS or CLAUSE_END.match(draft)
+        cut = len(text) if is_enough else clause_end
         if not cut:
             return []
         phrase = replace(self._open, text=text[:cut])

@@ -97,7 +97,7 @@ class VoiceStream:
             self._draft = piece.text if isinstance(piece, Draft) else ""
             if isinstance(piece, Committed):
                 self._phraser.add(piece)
-        for phrase in self._phraser.take(self._backlog_s(now_s) if self._clock else float("inf")):
+        for phrase in self._phraser.take(self._backlog_s(now_s) if self._clock else float("inf"), self._draft):
             if is_wanted:
                 yield from ([speech] for speech in self._speak(phrase))
 
