@@ -72,6 +72,12 @@ def test_the_window_is_cut_at_a_clause_and_only_when_long():
     assert hearing.choose_cut(units("a b c d e f g h i j k l m n", step=1), 17, [], "en", TRANSCRIBING).units == 12
 
 
+def test_a_slow_machine_gets_a_shorter_window():
+    committed = units("one two three , four five six seven", step=1)
+    assert hearing.choose_cut(committed, 9, [], "en", TRANSCRIBING.for_pace(0.26)) is None
+    assert hearing.choose_cut(committed, 9, [], "en", TRANSCRIBING.for_pace(0.6)).units == 4
+
+
 def test_words_that_pass_over_speech_have_skipped_it_and_those_that_pass_over_silence_have_not():
     first, second = units("It rains ."), units("We stay .", start=6)
 

@@ -14,6 +14,7 @@ Word = Unit[int]
 _MAX_INVENTED_PROBABILITY = 0.35
 _MIN_SURE_VOICED_S, _MIN_SURE_WORDS = 1.2, 4
 _MAX_ENDING_S = 1.5
+_SLOW_STEPS = 1.6
 _MAX_LOOP_WORDS = 24
 _MIN_S_PER_WORD = 0.09
 _PAUSE_SLACK_S = 0.4  # attention marks a word's place no better than this
@@ -35,12 +36,17 @@ class Policy:
     def hold_s(self, probability: float) -> float:
         return self.unsure_hold_s - (self.unsure_hold_s - self.sure_hold_s) * probability
 
+    def for_pace(self, covered_s: float) -> "Policy":
+        """Updates that cover well over a step of audio are slow, and a shorter window is then worth its errors."""
+        is_slow = self.monotonic and covered_s > _SLOW_STEPS * self.step_s
+        return replace(self, clause_cut_s=8, word_cut_s=12, keep_s=3) if is_slow else self
+
 
 _TRANSCRIBING = Policy(0.25, 0.35, 2.0, 0.7, 0.6, 1.6, 12, 16, 5, monotonic=True)
 _TRANSLATING = Policy(0.35, 0.4, 1.5, 0.4, 0.0, 1.5, 11, 18, 2, monotonic=False)
 # By whether Whisper translates, and by latency. A file has no latency.
 POLICIES = {
-    (False, "fast"): replace(_TRANSCRIBING, step_s=0.16, sure_hold_s=0.2, unsure_hold_s=0.8, stop_s=0.6),
+    (False, "fast"): replace(_TRANSCRIBING, step_s=0.18, sure_hold_s=0.1, unsure_hold_s=1.5, stop_s=0.6),
     (False, "balanced"): _TRANSCRIBING,
     (False, "careful"): replace(_TRANSCRIBING, step_s=0.45, sure_hold_s=1.0, unsure_hold_s=3.0, stop_s=1.2),
     (False, None): replace(

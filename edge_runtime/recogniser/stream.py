@@ -114,7 +114,8 @@ class RecognitionStream:
 
     def _trim(self) -> list[Event]:
         window, lead = self._window, self._lead
-        cut = choose_cut(lead.committed, window.length_s, window.pauses_s(), lead.lang, lead.policy)
+        policy = lead.policy.for_pace(self.last_covered_s) if self._live else lead.policy
+        cut = choose_cut(lead.committed, window.length_s, window.pauses_s(), lead.lang, policy)
         if cut is None:
             return []
         cut_s = window.quietest_s(cut.from_s, cut.to_s)

@@ -18,7 +18,7 @@ class CommitPolicy:
     unsure_hold_words: float  # and if it is a guess
 
 
-POLICIES = {"fast": CommitPolicy(0, 1.5), "balanced": CommitPolicy(1, 3), "careful": CommitPolicy(2, 7)}
+POLICIES = {"fast": CommitPolicy(0, 0), "balanced": CommitPolicy(0.1, 4), "careful": CommitPolicy(2, 7)}
 
 
 def committable(
