@@ -32,6 +32,7 @@ class Policy:
     word_cut_s: float  # and this one, at any word
     keep_s: float  # of audio that a cut leaves, as context
     monotonic: bool  # whether words come in the order of the audio
+    least_window_s: float = 0  # a pause in a shorter one is not looked at
 
     def hold_s(self, probability: float) -> float:
         return self.unsure_hold_s - (self.unsure_hold_s - self.sure_hold_s) * probability
@@ -44,14 +45,23 @@ class Policy:
 
 _TRANSCRIBING = Policy(0.25, 0.35, 2.0, 0.7, 0.6, 1.6, 12, 16, 5, monotonic=True)
 _TRANSLATING = Policy(0.35, 0.4, 1.5, 0.4, 0.0, 1.5, 11, 18, 2, monotonic=False)
+# Short sentences are understood better together. What a cut keeps is encoded twice.
+_TRANSCRIBING_A_FILE = replace(
+    _TRANSCRIBING,
+    sure_hold_s=1.5,
+    unsure_hold_s=3.0,
+    stop_s=0.5,
+    least_window_s=8,
+    clause_cut_s=0,
+    word_cut_s=8,
+    keep_s=3,
+)
 # By whether Whisper translates, and by latency. A file has no latency.
 POLICIES = {
     (False, "fast"): replace(_TRANSCRIBING, step_s=0.18, sure_hold_s=0.1, unsure_hold_s=1.5, stop_s=0.6),
     (False, "balanced"): _TRANSCRIBING,
     (False, "careful"): replace(_TRANSCRIBING, step_s=0.45, sure_hold_s=1.0, unsure_hold_s=3.0, stop_s=1.2),
-    (False, None): replace(
-        _TRANSCRIBING, sure_hold_s=1.5, unsure_hold_s=3.0, stop_s=0.5, clause_cut_s=0, word_cut_s=8, keep_s=3
-    ),
+    (False, None): _TRANSCRIBING_A_FILE,
     (True, "fast"): replace(_TRANSLATING, step_s=0.25, sure_hold_s=0.2, unsure_hold_s=0.8),
     (True, "balanced"): _TRANSLATING,
     (True, "careful"): replace(_TRANSLATING, step_s=0.6, sure_hold_s=1.5, unsure_hold_s=4.0, stop_s=0.5),

@@ -16,7 +16,6 @@ from edge_runtime.recogniser.whisper import Vocabulary, Whisper
 from edge_runtime.recogniser.window import Window
 
 _MAX_WINDOW_S, _KEPT_WHEN_FULL_S = 24, 2
-_MIN_FILE_WINDOW_S = 8  # short sentences are understood better together
 
 
 class RecognitionStream:
@@ -61,7 +60,7 @@ class RecognitionStream:
         for chunk in chunks:
             stopped = window.silence_s < policy.stop_s <= chunk.silence_s
             window.append(chunk)
-            stopped &= self._live or window.length_s >= _MIN_FILE_WINDOW_S
+            stopped &= window.length_s >= policy.least_window_s
             self._settled &= bool(chunk.silence_s)
             if self._settled and chunk.ends_utterance:
                 yield self._start_afresh(window.length_s, close=True)
