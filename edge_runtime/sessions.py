@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 
 from edge_runtime.errors import ModelError
@@ -34,14 +35,19 @@ def session_options(compute: Compute, *, frugal: bool = False) -> Any:
     return options
 
 
-def open_session(path: Path, compute: Compute, *, frugal: bool = False) -> Session:
+def open_session(graph: Path | bytes, compute: Compute, *, frugal: bool = False) -> Session:
     providers = [(CUDA_PROVIDER, _CUDA_OPTIONS)] * (compute.device == "cuda") + [("CPUExecutionProvider", {})]
     try:
         return onnxruntime.InferenceSession(
-            str(path), session_options(compute, frugal=frugal), providers, enable_fallback=0
+            graph, session_options(compute, frugal=frugal), providers, enable_fallback=0
         )
     except Exception as error:  # onnxruntime's errors share no narrower base
-        raise ModelError(f"cannot load {path}: {error}") from error
+        raise ModelError(f"cannot load {graph if isinstance(graph, Path) else 'a graph'}: {error}") from error
+
+
+def lstm_gates(values: np.ndarray) -> np.ndarray:
+    """PyTorch orders an LSTM's gates input, forget, cell, output; ONNX input, output, forget, cell."""
+    return np.asarray(values.reshape(4, -1, *values.shape[1:])[[0, 3, 1, 2]].reshape(1, *values.shape))
 
 
 def run(session: Session, feed: Mapping[str, Any], read: Sequence[str], keep: Sequence[str], device: str) -> list[Any]:

@@ -102,9 +102,11 @@ class AudioFile(_ByteSource):
         # A file is tried now, so that a bad one is refused before any model is fetched.
         self._first = NO_SAMPLES if self.live else next(self._blocks)
 
+    def samples(self) -> Iterator[Samples]:
+        return chain([self._first], self._blocks)
+
     def __iter__(self) -> Iterator[Samples | Notice]:
-        yield self._first
-        yield from self._blocks
+        yield from self.samples()
         if self._missing_bytes > 0:  # or the header is wrong, and nothing is missing: there is no telling
             yield Notice("truncated", f"{self.name} is shorter than its header says, so its end may be missing")
 

@@ -35,7 +35,7 @@ class Recording:
     word_ends_s: Sequence[tuple[str, float]] = ()
 
     def samples(self) -> Samples:
-        return np.concatenate([block for block in AudioFile(self.path) if isinstance(block, np.ndarray)])
+        return np.concatenate(list(AudioFile(self.path).samples()))
 
 
 def find_recordings(folder: Path, lang: str | None, encoding: str | None = None) -> list[Recording]:

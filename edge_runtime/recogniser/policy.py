@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import dropwhile
 from statistics import geometric_mean
+from typing import Any
 
 from edge_runtime.text.hypothesis import Unit, agreed_count, text_of
 from edge_runtime.text.sentences import CLAUSE_END, ends_sentence
@@ -15,6 +16,7 @@ _MAX_INVENTED_PROBABILITY = 0.35
 _MIN_SURE_VOICED_S, _MIN_SURE_WORDS = 1.2, 4
 _MAX_ENDING_S = 1.5
 _SLOW_STEPS = 1.6
+_SLOW_WINDOW: dict[str, Any] = {"clause_cut_s": 8, "word_cut_s": 12, "keep_s": 3}
 _MAX_LOOP_WORDS = 24
 _MIN_S_PER_WORD = 0.09
 _PAUSE_SLACK_S = 0.4  # attention marks a word's place no better than this
@@ -40,7 +42,7 @@ class Policy:
     def for_pace(self, covered_s: float) -> "Policy":
         """Updates that cover well over a step of audio are slow, and a shorter window is then worth its errors."""
         is_slow = self.monotonic and covered_s > _SLOW_STEPS * self.step_s
-        return replace(self, clause_cut_s=8, word_cut_s=12, keep_s=3) if is_slow else self
+        return replace(self, **_SLOW_WINDOW) if is_slow else self
 
 
 _TRANSCRIBING = Policy(0.25, 0.35, 2.0, 0.7, 0.6, 1.6, 12, 16, 5, monotonic=True)
@@ -94,7 +96,7 @@ def skipped_until_s(
 ) -> float | None:
     """The end of the first long stretch of speech that the pending words pass over."""
     heard_s = max((unit.end for unit in committed if unit.is_word), default=0.0)
-    for unit in (unit for unit in pending if unit.is_word and policy.monotonic):
+    for unit in [unit for unit in pending if unit.is_word] if policy.monotonic else ():
         if voiced_after_s(heard_s) - voiced_after_s(unit.start) > policy.stall_s:
             return unit.start
         heard_s = max(heard_s, unit.end)
@@ -137,13 +139,17 @@ def is_invented(units: Sequence[Word], no_speech_probability: float, voiced_s: f
     """
     if voiced_s >= _MIN_SURE_VOICED_S and len({bare(unit.text) for unit in units if unit.is_word}) >= _MIN_SURE_WORDS:
         return False
-    probabilities = [max(unit.probability, 1e-6) for unit in units if unit.is_word]
-    return not probabilities or geometric_mean(probabilities) < min(no_speech_probability, _MAX_INVENTED_PROBABILITY)
+    return _is_less_likely(units, min(no_speech_probability, _MAX_INVENTED_PROBABILITY))
 
 
 def is_stray_ending(units: Sequence[Word], voiced_s: float) -> bool:
     """A translation can be complete before its source is. Of the last word or two alone, Whisper makes up a phrase."""
-    return voiced_s < _MAX_ENDING_S and is_invented(units, 1.0, 0.0)
+    return voiced_s < _MAX_ENDING_S and _is_less_likely(units, _MAX_INVENTED_PROBABILITY)
+
+
+def _is_less_likely(units: Sequence[Word], probability: float) -> bool:
+    probabilities = [max(unit.probability, 1e-6) for unit in units if unit.is_word]
+    return not probabilities or geometric_mean(probabilities) < probability
 
 
 @dataclass(frozen=True, slots=True)

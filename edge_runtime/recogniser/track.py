@@ -88,14 +88,14 @@ class Track:
         return next((index for index, unit in enumerate(units) if unit.is_word and unit.start >= time_s), len(units))
 
     def listen(self, encoded: Encoded, window: Window, terms: TermTree | None, *, to_the_end: bool) -> None:
-        forced = tokens_of(self.committed)
+        forced, voiced_s = tokens_of(self.committed), window.voiced_s()
         to_the_end = to_the_end or window.silence_s > _EDGE_S or self._is_overdue(window)
         decoded = self._whisper.decode(
             encoded,
             self._start,
             forced,
             tokens_of(self._pending),
-            max_new_tokens=round(_MAX_TOKENS_PER_S * (window.voiced_s() + 1)) - len(forced),
+            max_new_tokens=round(_MAX_TOKENS_PER_S * (voiced_s + 1)) - len(forced),
             until_s=math.inf if to_the_end else window.length_s - _EDGE_S,
             at_least_s=window.time_with_voice_left_s(_LAST_WORD_S) if self.policy.monotonic else 0.0,
             bias=self._bias,
@@ -106,8 +106,8 @@ class Track:
         units = self.committed + (list(map(terms.respelt, new)) if terms else new)
         pending = units[len(self.committed) : loop_start(units, len(self.committed))]
         invented = not self.committed and (
-            is_invented(pending, decoded.no_speech_probability, window.voiced_s())
-            or (not self.policy.monotonic and window.begins_in_speech and is_stray_ending(pending, window.voiced_s()))
+            is_invented(pending, decoded.no_speech_probability, voiced_s)
+            or (not self.policy.monotonic and window.begins_in_speech and is_stray_ending(pending, voiced_s))
         )
         self._previous, self._pending = self._pending, [] if invented else pending
 

@@ -7,6 +7,7 @@ import numpy as np
 from edge_runtime.audio.samples import resample
 from edge_runtime.data import starter_phrases
 from edge_runtime.languages import ENGLISH
+from edge_runtime.sessions import lstm_gates
 from edge_runtime.speakers.embedder import GRAPH, Embedder
 from edge_runtime.toolchain.checkpoint import index_pickle
 from edge_runtime.toolchain.graph import Graph
@@ -14,15 +15,13 @@ from edge_runtime.toolchain.whisper_graphs import mel_power
 from edge_runtime.voice.espeak import EspeakVoice
 
 _MEL_BINS, _LAYERS = 40, 3
-_GATES = [0, 3, 1, 2]  # torch has input, forget, cell, output; ONNX has input, output, forget, cell
 
 
 def convert_embedder(source: Path, folder: Path) -> None:
     tensors, g = index_pickle(source, within="model_state"), Graph(folder / GRAPH)
 
     def gates(name: str) -> np.ndarray:
-        values = tensors[name]()
-        return np.asarray(values.reshape(4, -1, *values.shape[1:])[_GATES].reshape(1, *values.shape))
+        return lstm_gates(tensors[name]())
 
     x = g.op("Unsqueeze", mel_power(g, g.input("audio", np.float32, ["samples"]), _MEL_BINS), g.integers(1))
     for layer in range(_LAYERS):

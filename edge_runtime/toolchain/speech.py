@@ -73,7 +73,7 @@ def recorded_clips(path: Path, lang: str, limit: int | None = None) -> list[Clip
 
 def _utterances(path: Path) -> Iterator[Samples]:
     chunker, pieces, length = ChunkerStream(MODEL_RATE), [], 0
-    for block in (*(block for block in AudioFile(path) if isinstance(block, np.ndarray)), None):
+    for block in (*AudioFile(path).samples(), None):
         for chunk in chunker.push(NO_SAMPLES if block is None else block, last=block is None):
             pieces.append(chunk.samples)
             length += len(chunk.samples)

@@ -16,6 +16,8 @@ from edge_runtime.toolchain.checkpoint import Checkpoint, Floats
 from edge_runtime.toolchain.graph import MICROSOFT, Graph
 from edge_runtime.toolchain.linear import Linears
 
+_BIAS_COLUMNS = 4  # one is needed, and four keep the rows aligned
+
 
 @dataclass(frozen=True, slots=True)
 class Shape:
@@ -104,6 +106,35 @@ class _Stack:
         mixed = g.op("Reshape", g.op("Transpose", g.op("MatMul", weights, values), perm=[1, 0, 2]), g.integers(0, -1))
         return g.op("Add", x, self.linear(mixed, f"{name}.out_proj")), weights
 
+    def attend_fused(self, x: str, layer: str, padding: str) -> str:
+        """Self-attention over the live positions and the padding, in a kernel that never holds all the scores.
+
+        That kernel takes no bias, so each key carries its own in an added column, where the queries have a one.
+        """
+        g, heads, size = self.graph, self.shape.heads, self.shape.head_size
+
+        def widened(rows: Floats, value: float) -> Floats:
+            added = np.full((heads, _BIAS_COLUMNS, *rows.shape[1:]), value, np.float32)
+            return np.hstack([rows.reshape(heads, size, *rows.shape[1:]), added]).reshape(-1, *rows.shape[1:])
+
+        site = f"{layer}.self_attn.q_proj"
+        query, key, value = (self.parameters(f"{layer}.self_attn.{part}_proj") for part in "qkv")
+        weights = [widened(query[0], 0), widened(key[0], 0), value[0]]
+        biases = [widened(query[1], 1), widened(key[1], 0), value[1]]
+        normed = self.norm(x, f"{layer}.self_attn_layer_norm", site)
+        projected = self.linears.add(g, site, normed, np.concatenate(weights), np.concatenate(biases))
+        queries, *live = g.ops("Split", 3, projected, g.integers(*map(len, biases)), axis=1)
+        keys, values, bias = self.stored_padding(padding)
+        bias = g.op("Pad", g.op("Transpose", bias, perm=[0, 2, 1]), g.integers(0, 0, 0, 0, 0, _BIAS_COLUMNS - 1))
+        stored = [
+            g.op("Flatten", g.op("Transpose", part, perm=[1, 0, 2]))
+            for part in (g.op("Concat", keys, bias, axis=2), values)
+        ]
+        joined = [g.op("Concat", *pair, axis=0) for pair in zip(live, stored, strict=True)]
+        batch = [g.op("Unsqueeze", part, g.integers(0)) for part in (queries, *joined)]
+        mixed = g.op("MultiHeadAttention", *batch, num_heads=heads, scale=1.0, domain=MICROSOFT)
+        return g.op("Add", x, self.linear(g.op("Squeeze", mixed, g.integers(0)), f"{layer}.self_attn.out_proj"))
+
     def stored(self, name: str, dtype: type = np.float32, heads: int = 0) -> list[str]:
         shape = (heads or self.shape.heads, f"{name}_positions", self.shape.head_size)
         return [self.graph.input(f"{name}_{part}", dtype, shape) for part in ("keys", "values")]
@@ -111,12 +142,14 @@ class _Stack:
     def stored_bias(self, name: str, dtype: type = np.float32) -> str:
         return self.graph.input(f"{name}_bias", dtype, (self.shape.heads, 1, f"{name}_positions"))
 
+    def stored_padding(self, name: str) -> list[str]:
+        parts = (*self.stored(name, np.float16), self.stored_bias(name, np.float16))
+        return [self.graph.cast(part, np.float32) for part in parts]
+
     def with_padding(self, name: str, keys: str, values: str) -> list[str]:
         """Live keys and values followed by the padding's, and a bias that gives each stored one its weight."""
         g = self.graph
-        *stored, bias = (
-            g.cast(x, np.float32) for x in (*self.stored(name, np.float16), self.stored_bias(name, np.float16))
-        )
+        *stored, bias = self.stored_padding(name)
         margins = g.op("Concat", g.integers(0, 0), g.op("Shape", keys, start=1, end=2), g.integers(0, 0, 0), axis=0)
         joined = [g.op("Concat", live, padding, axis=1) for live, padding in zip((keys, values), stored, strict=True)]
         return [*joined, g.op("Pad", bias, margins)]
@@ -137,11 +170,15 @@ def build_encoder(folder: Path, checkpoint: Checkpoint, linears: Linears) -> Non
     x = g.op("Add", x, g.cast(g.op("Slice", table, g.integers(0), g.op("Shape", x, end=1)), np.float32))
     for index in range(shape.encoder_layers):
         layer = f"model.encoder.layers.{index}"
-        query, keys, values = stack.self_projections(x, layer)
-        padded = stack.with_padding(f"padding{index}", keys, values)
-        for part, value in {"queries": query, "keys": padded[0], "values": padded[1]}.items():
-            stack.tap(f"self{index}_{part}", value)
-        x = stack.feed_forward(stack.attend(x, f"{layer}.self_attn", query, *padded)[0], layer)
+        if linears.taps or linears.rule(f"{layer}.self_attn.q_proj").format == "half":  # halves are for a GPU
+            query, keys, values = stack.self_projections(x, layer)
+            padded = stack.with_padding(f"padding{index}", keys, values)
+            for part, value in {"queries": query, "keys": padded[0], "values": padded[1]}.items():
+                stack.tap(f"self{index}_{part}", value)
+            x, _ = stack.attend(x, f"{layer}.self_attn", query, *padded)
+        else:
+            x = stack.attend_fused(x, layer, f"padding{index}")
+        x = stack.feed_forward(x, layer)
     site = "model.encoder.output"
     x = stack.norm(x, "model.encoder.layer_norm", site)
     for index in range(shape.decoder_layers):

@@ -9,7 +9,7 @@ from edge_runtime.settings import CLOUD, DIRECT
 from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit, make_units
 
-_T5_MARK = "– "
+_T5_TASK, _T5_MARK = "translate ", "– "
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +37,12 @@ class Translator(Protocol):
         ...
 
 
-def opening_mark(prefix: str) -> str:
-    """What is put before the source, after this prefix, and so before the translation.
+def openings(prefix: str) -> tuple[str, str]:
+    """The text before the source and before the translation, for a pair with this prefix.
 
     T5 was also taught to summarise news. Given a bare sentence of news, one time in forty it makes up another story.
     """
-    return _T5_MARK if prefix.startswith("translate ") else ""
+    return (prefix + _T5_MARK, _T5_MARK) if prefix.startswith(_T5_TASK) else (prefix, "")
 
 
 class EncoderDecoder:

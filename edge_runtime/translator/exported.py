@@ -12,7 +12,7 @@ from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit, shared_length
 from edge_runtime.text.units import count_words, separator
-from edge_runtime.translator.engine import EncoderDecoder, Request, evenly_aligned, opening_mark
+from edge_runtime.translator.engine import EncoderDecoder, Request, evenly_aligned, openings
 
 
 class Exported(EncoderDecoder):
@@ -43,9 +43,9 @@ class Exported(EncoderDecoder):
         if self._language_tokens:
             tokenizer.src_lang = self._language_tokens[spoken(source)]
             lead.append(tokenizer.convert_tokens_to_ids(self._language_tokens[spoken(target)]))
-        prefix = pair_prefix(self._pairs, source, target) or ""
-        lead += tokenizer.encode(opening_mark(prefix), add_special_tokens=False)
-        inputs = tokenizer(prefix + opening_mark(prefix) + request.text, return_tensors="pt")
+        before_source, before_target = openings(pair_prefix(self._pairs, source, target) or "")
+        lead += tokenizer.encode(before_target, add_special_tokens=False)
+        inputs = tokenizer(before_source + request.text, return_tensors="pt")
         output = self._model.generate(
             **inputs,
             decoder_input_ids=torch.tensor([lead + [int(token) for token in request.prefix]]),

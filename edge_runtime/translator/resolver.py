@@ -67,7 +67,7 @@ class Resolver:
 
     def guess(self, sentence: Sentence, source: str) -> list[Word]:
         """The local model's translation of a sentence so far, beyond the committed words."""
-        return self._translate([sentence], [source.strip()], aligned=True, whole=False)[0]
+        return self._translate([sentence], [source.strip()], whole=False)[0]
 
     def better_words(self, sentence: Sentence, guess: Sequence[Word], arrived_s: float) -> list[Word]:
         """The cloud's next words for a sentence that is still growing, if the guess is doubtful enough."""
@@ -121,7 +121,7 @@ class Resolver:
     def _local(self, sentences: Sequence[Sentence]) -> list[Answer]:
         """Where the model says nothing, or there is none, the source stands: no sentence is lost."""
         texts = [sentence.source.strip() for sentence in sentences]
-        results = self._translate(sentences, texts, aligned=bool(self.aids.cloud), whole=True)
+        results = self._translate(sentences, texts, whole=True)
         for at, (sentence, text) in enumerate(zip(sentences, texts, strict=True)):
             if not sentence.committed and lacks_a_clause(text_of(results[at]), text):
                 fuller = self._clause_by_clause(text)  # if it is no longer, the language is a terse one
@@ -139,14 +139,12 @@ class Resolver:
         if not ends:
             return []
         half = text[: min(ends, key=lambda end: abs(2 * end - len(text)))]
-        (start,) = self._translate([Sentence(half)], [half], aligned=bool(self.aids.cloud), whole=True)
+        (start,) = self._translate([Sentence(half)], [half], whole=True)
         while start and not start[-1].is_word:
             start.pop()
-        return start + self._translate([Sentence(text, start)], [text], aligned=bool(self.aids.cloud), whole=True)[0]
+        return start + self._translate([Sentence(text, start)], [text], whole=True)[0]
 
-    def _translate(
-        self, sentences: Sequence[Sentence], texts: Sequence[str], *, aligned: bool, whole: bool
-    ) -> list[list[Word]]:
+    def _translate(self, sentences: Sequence[Sentence], texts: Sequence[str], *, whole: bool) -> list[list[Word]]:
         if not self._enforcer:
             return [[] for _ in sentences]
         requests = [
@@ -155,6 +153,7 @@ class Resolver:
         ]
         matches = list(map(self._matches, texts))
         committed = [sentence.committed for sentence in sentences]
+        aligned = not whole or bool(self.aids.cloud)  # the commit policy reads the attention, and the router the doubt
         return self._enforcer.translate(requests, committed, matches, aligned=aligned, whole=whole)
 
     def _with_cloud(

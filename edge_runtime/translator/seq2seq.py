@@ -18,7 +18,7 @@ from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit, make_units
 from edge_runtime.text.units import count_words, is_unspaced
-from edge_runtime.translator.engine import EncoderDecoder, Request, opening_mark
+from edge_runtime.translator.engine import EncoderDecoder, Request, openings
 
 SOURCE_PIECES, TARGET_PIECES = "source.spm", "target.spm"  # only Marian has the second
 _SPACE, _END, _UNKNOWN = "▁", "</s>", "<unk>"
@@ -102,8 +102,8 @@ class Seq2Seq(EncoderDecoder):
         prefix = pair_prefix(self._pairs, source, target) or ""
         if prefix.startswith(">>"):
             return [prefix.strip()], []
-        mark = opening_mark(prefix)
-        return self._pieces.encode(prefix + mark, out_type=str), self.target_tokens(mark)
+        before_source, before_target = openings(prefix)
+        return self._pieces.encode(before_source, out_type=str), self.target_tokens(before_target)
 
     def _spell(self, tokens: Sequence[str], source: Sequence[str], lang: str) -> list[str]:
         """Characters that the model lacks come back as unknown tokens. Those of names are copied over in order."""

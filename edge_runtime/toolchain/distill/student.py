@@ -28,7 +28,7 @@ from edge_runtime.toolchain.distill.training import follow_recipe
 from edge_runtime.toolchain.distill.vocoder import VocoderStudent
 from edge_runtime.toolchain.job import Job, Tell, find_recipe
 from edge_runtime.toolchain.speech import Clip, recorded_clips
-from edge_runtime.translator.engine import opening_mark
+from edge_runtime.translator.engine import openings
 from edge_runtime.translator.lines import translate_lines
 from edge_runtime.translator.policy import MAX_SENTENCE_CHARACTERS
 
@@ -124,9 +124,10 @@ def _translator(
     if not target or not open_on_all_cpus(teacher).serves(source, target):
         raise ModelError(f"it does not translate {source}>{target or '?'}; name its pair with --from and --to")
     prefix = pair_prefix(details.get("pairs", {}), source, target) or ""
+    before_source, before_target = openings(prefix)
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(job.source)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(job.source, dtype=torch.float32)
-    start = [model.config.decoder_start_token_id, *tokenizer.encode(opening_mark(prefix), add_special_tokens=False)]
+    start = [model.config.decoder_start_token_id, *tokenizer.encode(before_target, add_special_tokens=False)]
     if "language_tokens" in details:
         tokenizer.src_lang = spoken(source)
         start.append(tokenizer.get_lang_id(spoken(target)))
@@ -134,7 +135,7 @@ def _translator(
     letters = {number for piece, number in tokenizer.get_vocab().items() if len(piece.lstrip("▁")) <= 1}
     student = ShallowStudent(model, start, letters | {*tokenizer.all_special_ids}, batch)
     encode = partial(tokenizer, padding=True, return_tensors="pt")
-    texts = sorted((prefix + opening_mark(prefix) + line for line in lines), key=len)
+    texts = sorted((before_source + line for line in lines), key=len)
     student.study_teacher(_in_batches(encode, texts, _LABELLING_BATCHES * batch), work, tell)
 
     def answer(translator: Any) -> list[str]:
