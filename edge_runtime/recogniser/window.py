@@ -14,6 +14,7 @@ _LEAD_IN_S, _MIN_PAUSE_S, _MAX_WORD_S = 0.5, 0.15, 1.5
 _LATE_ONSET_S = 0.9  # how long the detectors can take to hear a quiet voice after a loud one
 _ONSET_SAMPLES = 1536  # of an utterance's first chunk; the rest is look-back
 _BLOCK_SAMPLES = 160
+_THROUGH_A_BLOCK = np.linspace(0, 1, _BLOCK_SAMPLES, endpoint=False, dtype=np.float32)
 _MIN_PEAK, _MAX_GAIN, _MAX_RANGE = 0.25, 100, 6
 _LEVEL_REACH_BLOCKS, _ENERGY_BLOCKS = 40, 4
 
@@ -74,8 +75,8 @@ class Window:
             nearby = np.maximum(nearby, np.minimum(before, after))
         loudest = max(float(peaks.max()), _MIN_PEAK / _MAX_GAIN)
         gains = (loudest / _MAX_RANGE / np.maximum(nearby, 1e-6)).clip(1, _MAX_GAIN) * max(1.0, _MIN_PEAK / loudest)
-        gains = np.interp(np.arange(len(self._samples)) / _BLOCK_SAMPLES, np.arange(len(gains)), gains)
-        return np.asarray(self._samples * gains, np.float32)
+        gliding = gains[:, None] + np.diff(gains, append=gains[-1])[:, None] * _THROUGH_A_BLOCK
+        return np.asarray(self._samples * gliding.ravel()[: self._length], np.float32)
 
     def append(self, chunk: Chunk) -> None:
         if chunk.start_sample != self._start_sample + self._length:

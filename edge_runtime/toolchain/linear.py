@@ -1,7 +1,7 @@
 """Writes matrix products into a graph, each in the format that the recipe gives its name."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,6 +16,7 @@ from edge_runtime.toolchain.rounding import block_scales, pack_unsigned, round_w
 INPUT_TAP = ":input"
 _INT8_ARITHMETIC = 4  # MatMulNBits' accuracy level
 _ROWS_AT_ONCE = 4096
+_CORRECTED_TOKENS = 16
 _MAX_TAP_ROWS = 450  # 9 s; the taps of a full window would outweigh the encoder
 
 
@@ -110,36 +111,64 @@ class Linears:
 
 
 class SharedTable:
-    """Token embeddings that are also the output layer, stored once."""
+    """Token embeddings that are also the output layer, stored once.
+
+    Reading it is a third of a decoder step. So its eight bits are stored as two tables of four, the second holding
+    what the first rounds off. The first scores every token, and both score the likeliest few again.
+    """
 
     def __init__(self, g: Graph, rule: Rule, weight: Floats) -> None:
         self._g, self._rule, self._shape = g, rule, weight.shape
         self._block = math.gcd(rule.block, weight.shape[1])
         if rule.format in ("float", "half"):
-            self._table, self._scales = g.constant(weight.astype(np.float16) if rule.format == "half" else weight), ""
+            self._table = g.constant(weight.astype(np.float16) if rule.format == "half" else weight)
             return
-        parts = np.array_split(weight, math.ceil(len(weight) / _ROWS_AT_ONCE))
-        scales = [block_scales(part, rule.bits, self._block) for part in parts]
-        levels = np.concatenate([round_weight(*pair, rule.bits) for pair in zip(parts, scales, strict=True)])
-        self._table = g.constant(pack_unsigned(levels, rule.bits, self._block))
-        self._scales = _stored_scales(g, np.concatenate(scales))
+        assert rule.bits == 8, "embeddings need eight bits"
+        # Most of each row is the mean row, which moves every score alike.
+        self._mean, self._spread = weight.mean(axis=0), weight.std(axis=0).clip(1e-6)
+        stretches = np.array_split(weight, math.ceil(len(weight) / _ROWS_AT_ONCE))
+        parts = (self._halves((rows - self._mean) / self._spread) for rows in stretches)
+        coarse, coarse_scales, fine, fine_scales = map(np.concatenate, zip(*parts, strict=True))
+        self._coarse = g.constant(coarse), _stored_scales(g, coarse_scales)
+        self._fine = g.constant(fine), _stored_scales(g, fine_scales)
+
+    def _halves(self, weight: Floats) -> Iterator[np.ndarray]:
+        for _ in range(2):
+            scales = block_scales(weight, 8, self._block) * 16  # unclipped, so that what is left over is small
+            levels = round_weight(weight, scales, 4)
+            yield from (pack_unsigned(levels, 4, self._block), scales)
+            weight = weight - levels * scales.repeat(self._block, axis=1)
 
     def rows(self, tokens: str) -> str:
         g = self._g
-        rows = g.op("Gather", self._table, tokens)
-        if not self._scales:
-            return g.cast(rows, np.float32)
-        assert self._rule.bits == 8, "embeddings are looked up a byte at a time"
-        levels = g.op("Sub", g.cast(rows, np.float32), np.array(128, np.float32))
-        scales = g.op("Unsqueeze", g.op("Gather", self._scales, tokens), g.integers(2))
-        return g.op("Reshape", g.op("Mul", levels, scales), g.integers(0, -1))
+        if self._rule.format in ("float", "half"):
+            return g.cast(g.op("Gather", self._table, tokens), np.float32)
+        return g.op("Add", g.op("Mul", self._standard_rows(tokens), self._spread), self._mean)
+
+    def _standard_rows(self, tokens: str) -> str:
+        return self._g.op("Add", self._unpacked(tokens, *self._coarse), self._unpacked(tokens, *self._fine))
+
+    def _unpacked(self, tokens: str, packed: str, scales: str) -> str:
+        g, levels = self._g, (np.stack(np.divmod(np.arange(256), 16)[::-1], axis=1) - 8).astype(np.float32)
+        pairs = g.op("Gather", levels, g.cast(g.op("Gather", packed, tokens), np.int32))
+        scales = g.op("Unsqueeze", g.op("Gather", scales, tokens), g.integers(2))
+        return g.op("Flatten", g.op("Mul", g.op("Reshape", pairs, g.integers(0, 0, -1)), scales))
 
     def project(self, x: str, bias: Floats) -> str:
+        """Scores for a softmax: each row may be off by a constant."""
+        g = self._g
         if self._rule.format == "half":
-            return _half_product(self._g, x, self._table, bias)
-        if not self._scales:
-            return self._g.op("Gemm", x, self._table, bias, transB=1)
-        return _block_product(self._g, x, self._table, self._scales, bias, self._shape, self._rule.bits, self._block)
+            return _half_product(g, x, self._table, bias)
+        if self._rule.format == "float":
+            return g.op("Gemm", x, self._table, bias, transB=1)
+        x = g.op("Mul", x, self._spread)
+        rough = _block_product(g, x, *self._coarse, bias, self._shape, 4, self._block)
+        count = min(_CORRECTED_TOKENS, len(bias))
+        _, best = g.ops("TopK", 2, rough, g.integers(count), sorted=0)
+        rows = self._standard_rows(g.op("Reshape", best, g.integers(-1)))
+        columns = g.op("Unsqueeze", x, g.integers(2))
+        exact = g.op("Flatten", g.op("MatMul", g.op("Reshape", rows, g.integers(-1, count, self._shape[1])), columns))
+        return g.op("ScatterElements", rough, best, g.op("Add", exact, g.op("Gather", bias, best)), axis=1)
 
 
 def _half_product(g: Graph, x: str, weight: str, bias: Floats) -> str:
