@@ -3,7 +3,7 @@ import pytest
 
 from edge_runtime.sessions import Compute, open_session
 from edge_runtime.toolchain.graph import Graph
-from edge_runtime.toolchain.linear import InputSpool, Linears, Rule
+from edge_runtime.toolchain.linear import InputSpool, Linears, Rule, SharedTable
 from edge_runtime.toolchain.padding import exact_padding, fit_padding
 from edge_runtime.toolchain.rounding import block_scales, round_weight
 
@@ -68,3 +68,20 @@ def test_a_few_fitted_slots_draw_the_attention_of_the_whole_padding():
     wanted = np.exp(queries @ keys[100:].T) @ values[100:]
     got = np.exp(queries @ slots[:, :16].T + slots[:, -1]) @ slots[:, 16:-1]
     assert np.linalg.norm(got - wanted) < 0.03 * np.linalg.norm(wanted)
+
+
+@pytest.mark.parametrize(("tokens", "width"), [(5000, 256), (10, 32)])
+def test_a_table_in_two_halves_gives_its_rows_and_the_odds_of_the_likeliest_tokens(tmp_path, tokens, width):
+    random = np.random.default_rng(0)
+    table = (random.normal(size=(tokens, width)) + 3 * random.normal(size=width)).astype(np.float32)
+    x, bias = (random.normal(size=shape).astype(np.float32) for shape in ((3, width), tokens))
+    g = Graph(tmp_path / "table.onnx")
+    shared = SharedTable(g, Rule("*", "blocks"), table)
+    g.output("rows", shared.rows(g.integers(0, tokens - 1)), np.float32)
+    g.output("scores", shared.project(g.input("x", np.float32, ["rows", width]), bias), np.float32)
+    g.save()
+    rows, scores = open_session(tmp_path / "table.onnx", Compute(1)).run(None, {"x": x})
+    assert np.abs(rows - table[[0, -1]]).max() < 0.1
+    exact = x @ table.T + bias
+    errors = np.take_along_axis(scores - exact, exact.argsort()[:, -4:], axis=1)
+    assert np.ptp(errors, axis=1).max() < 0.05 * width**0.5
