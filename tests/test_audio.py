@@ -47,6 +47,13 @@ def test_every_format_gives_the_same_sound(tmp_path, name, codec, rate):
     assert samples.std() == pytest.approx(0.283, rel=0.08)
 
 
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    wav = write_wav(tmp_path / "a.wav", tone(MODEL_RATE)).read_bytes()
+    tag = b"LIST\x12\0\0\0INFOINAM\x06\0\0\0" + "Grüße\0".encode("cp1252")
+    (tmp_path / "b.wav").write_bytes(wav.replace(b"data", tag + b"data", 1))
+    assert np.array_equal(read(AudioFile(tmp_path / "b.wav")), read(AudioFile(tmp_path / "a.wav")))
+
+
 def test_a_file_is_streamed(tmp_path):
     assert max(map(len, AudioFile(write_wav(tmp_path / "a.wav", tone(MODEL_RATE, 60))))) < 3 * MODEL_RATE
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -115,10 +115,12 @@ class AudioFile(_ByteSource):
 
         read_s, rate, resampler = 0.0, MODEL_RATE, Resampler(MODEL_RATE, MODEL_RATE)
         options = _NO_OTHER_INPUTS | (_LOW_DELAY if self.live else {})
+        # From 19 on, PyAV takes tags that are not UTF-8 by itself. Python 3.10 cannot have that version.
+        any_tags: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
         try:
             self._missing_bytes = 0 if self.live else _wav_shortfall(self._file)
             options |= {"ignore_length": "1"} if self._missing_bytes < 0 else {}
-            with self._file, av.open(self._file, "r", options=options, metadata_errors="ignore") as container:
+            with self._file, av.open(self._file, "r", options=options, **any_tags) as container:
                 if not container.streams.audio:
                     raise InputError(f"{self.name} has no sound track")
                 self.duration_s = container.duration / av.time_base if container.duration else None

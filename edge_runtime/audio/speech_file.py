@@ -38,8 +38,9 @@ class SpeechFile:
         self._stream: Any = None
         self._written_frames = 0
         with writing(self._path, av.FFmpegError):
-            self._file = nullcontext() if file else path.open("wb", buffering=0)
-            self._container: Any = av.open(file or self._file, "w", format=container_format)
+            output = file or path.open("wb", buffering=0)
+            self._file = nullcontext() if file else output
+            self._container: Any = av.open(output, "w", format=container_format)
 
     def __enter__(self) -> "SpeechFile":
         return self

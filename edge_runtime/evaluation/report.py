@@ -9,7 +9,7 @@ from pathlib import Path
 
 from edge_runtime.audio.samples import MODEL_RATE
 from edge_runtime.evaluation.recordings import Recording
-from edge_runtime.evaluation.replay import replay
+from edge_runtime.evaluation.replay import Replay, replay
 from edge_runtime.evaluation.scores import Figures, all_figures, heard_chrf
 from edge_runtime.events import Transcript
 from edge_runtime.interpreter import Interpreter
@@ -26,7 +26,10 @@ _LABELS = {
 
 def measure(recording: Recording, target: str | None, command: Sequence[str], folder: Path) -> Figures:
     """`folder` gets the stamped events, and OmniSTEval's files."""
-    result = replay(recording.samples(), command)
+    return _scored(replay(recording.samples(), command), recording, target, folder)
+
+
+def _scored(result: Replay, recording: Recording, target: str | None, folder: Path) -> Figures:
     folder.mkdir(parents=True, exist_ok=True)
     lines = (json.dumps(event, ensure_ascii=False) + "\n" for event in result.events)
     (folder / "events.jsonl").write_text("".join(lines), encoding="utf-8")
@@ -42,12 +45,10 @@ def measure_ours(
     if not (judge and target):
         return measure(recording, target, [*command, "--no-speak"], folder)
     with tempfile.TemporaryDirectory() as scratch:
-        figures = measure(recording, target, [*command, "--out", str(speech := Path(scratch, "speech.wav"))], folder)
+        result = replay(recording.samples(), [*command, "--out", str(speech := Path(scratch, "speech.wav"))])
         heard = "".join(event.text for event in judge.run(speech) if isinstance(event, Transcript))
-    events = map(json.loads, (folder / "events.jsonl").read_bytes().splitlines())
-    figures["heard_as_written"] = heard_chrf(
-        heard, text := "".join(e["text"] for e in events if e["type"] == "translation")
-    )
+    text = "".join(event["text"] for event in result.events if event["type"] == "translation")
+    figures = _scored(result, recording, target, folder) | {"heard_as_written": heard_chrf(heard, text)}
     if reference := " ".join(segment.text for segment in recording.segments.get(target, ())):
         figures["chrf_lost_in_speech"] = heard_chrf(text, reference) - heard_chrf(heard, reference)
     return figures
