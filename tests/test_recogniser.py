@@ -57,6 +57,11 @@ def test_short_and_repeated_speech_is_kept_as_said(base, speak, said):
     assert words(text_of(listen(base, speak(said))[0], Transcript)) == words(said)
 
 
+def test_speech_that_starts_at_once_is_heard_as_the_start_of_a_sentence(base, speak):
+    first = next(event for event in listen(base, speak(WEATHER))[0] if isinstance(event, Transcript))
+    assert first.text.startswith("The") and 0 <= first.start < 0.2
+
+
 def test_a_much_quieter_speaker_is_not_skipped(base, speak):
     audio = np.concatenate([speak(WEATHER, 0.6), speak(TRAIN, 0.6) * 0.01, speak(WEATHER)])
     assert words(text_of(listen(base, audio)[0], Transcript)) == words(f"{WEATHER} {TRAIN} {WEATHER}")

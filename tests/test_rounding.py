@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from edge_runtime import ModelError
 from edge_runtime.sessions import Compute, open_session
 from edge_runtime.toolchain.graph import Graph
 from edge_runtime.toolchain.linear import InputSpool, Linears, Rule, SharedTable
@@ -85,3 +86,16 @@ def test_a_table_in_two_halves_gives_its_rows_and_the_odds_of_the_likeliest_toke
     exact = x @ table.T + bias
     errors = np.take_along_axis(scores - exact, exact.argsort()[:, -4:], axis=1)
     assert np.ptp(errors, axis=1).max() < 0.05 * width**0.5
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ({"match": "*", "format": "row"}, "'row' is none of"),
+        ({"match": "*", "format": "rows", "smoothin": 0.5}, "misspells smoothin"),
+        ({"format": "rows"}, "lacks or misspells match"),
+    ],
+)
+def test_a_mistake_in_a_recipe_is_named(table, cause):
+    with pytest.raises(ModelError, match=cause):
+        Rule.from_recipe(table)

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pytest
 from support import WEATHER, stream_words, text_of, words
@@ -15,6 +17,20 @@ def test_it_commits_in_mid_sentence_and_finishes_each_one(t5):
     assert [event.sentence for event in committed if event.final] == [0, 1]
     assert {"wetter", "kalt", "zeitung"} <= set(words(text_of(events, Translation)))
     assert re.fullmatch(r"\w[^.]+\. \w[^.]+\.", text_of(events, Translation))
+
+
+def test_a_program_may_end_right_after_a_translation(t5):
+    program = """
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # the translator's thread is then the last to run
+from edge_runtime import Models
+from edge_runtime.profiles import load_profile
+from edge_runtime.store.catalogue import find_entry
+from edge_runtime.translator.engine import Request
+t5 = Models().load(find_entry("t5-small"), load_profile("two-core")).engine
+t5.translate([Request("Good morning.")], "en", "de", aligned=True)
+"""
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 
 def test_without_a_latency_only_whole_sentences_are_translated(t5):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -23,6 +24,12 @@ def _blocks(values: np.ndarray) -> np.ndarray:
     return np.pad(values, (0, -len(values) % _BLOCK_SAMPLES)).reshape(-1, _BLOCK_SAMPLES)
 
 
+def _after_silence(chunk: Chunk) -> Chunk:
+    """Whisper takes sound that starts at once for the middle of a sentence, and may leave its first word out."""
+    lacking = round(_LEAD_IN_S * MODEL_RATE) - len(chunk.samples)
+    return replace(chunk, samples=np.pad(chunk.samples, (lacking, 0)), start_sample=chunk.start_sample - lacking)
+
+
 class Window:
     """Times are seconds from the window's start, which is `origin_s` into the input."""
 
@@ -30,7 +37,7 @@ class Window:
         # The window is the start of these. The rest is room, so that adding a chunk does not copy all before it.
         self._all_samples, self._all_voiced = NO_SAMPLES, np.zeros(0, bool)
         self._start_sample = self._length = 0
-        self.silence_s = 0.0
+        self.silence_s, self._in_utterance = 0.0, False
 
     @property
     def _samples(self) -> Samples:
@@ -79,6 +86,9 @@ class Window:
         return np.asarray(self._samples * gliding.ravel()[: self._length], np.float32)
 
     def append(self, chunk: Chunk) -> None:
+        if not self._in_utterance and self._length + len(chunk.samples) < _LEAD_IN_S * MODEL_RATE:
+            chunk = _after_silence(chunk)
+        self._in_utterance = not chunk.ends_utterance
         if chunk.start_sample != self._start_sample + self._length:
             self.cut(self.length_s)
             self._start_sample = chunk.start_sample

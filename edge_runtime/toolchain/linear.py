@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
+from edge_runtime.errors import ModelError
 from edge_runtime.toolchain.checkpoint import Floats
 from edge_runtime.toolchain.graph import MICROSOFT, Graph
 from edge_runtime.toolchain.rounding import block_scales, pack_unsigned, round_weight
@@ -18,6 +19,7 @@ _INT8_ARITHMETIC = 4  # MatMulNBits' accuracy level
 _ROWS_AT_ONCE = 4096
 _CORRECTED_TOKENS = 16
 _MAX_TAP_ROWS = 450  # 9 s; the taps of a full window would outweigh the encoder
+_FORMATS = ("float", "half", "tensor", "rows", "blocks")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,11 +27,19 @@ class Rule:
     """`tensor` and `rows` scale the input as a whole or row by row, and are fastest for many rows; `blocks` for few."""
 
     match: str
-    format: Literal["float", "half", "tensor", "rows", "blocks"]
+    format: str
     bits: int = 8
     block: int = 128
     smoothing: float = 0.0  # how much of the inputs' unevenness moves into the weights, from 0 to 1
     compensate: bool = False
+
+    @classmethod
+    def from_recipe(cls, table: dict[str, Any]) -> "Rule":
+        if odd := (table.keys() - {field.name for field in fields(cls)}) | ({"match", "format"} - table.keys()):
+            raise ModelError(f"a [[layers]] rule lacks or misspells {', '.join(sorted(odd))}")
+        if table["format"] not in _FORMATS:
+            raise ModelError(f"the format {table['format']!r} is none of {', '.join(_FORMATS)}")
+        return cls(**table)
 
 
 class InputSpool:
@@ -123,7 +133,8 @@ class SharedTable:
         if rule.format in ("float", "half"):
             self._table = g.constant(weight.astype(np.float16) if rule.format == "half" else weight)
             return
-        assert rule.bits == 8, "embeddings need eight bits"
+        if rule.bits != 8:
+            raise ModelError(f"embed_tokens needs 8 bits, and the rule for {rule.match} gives it {rule.bits}")
         # Most of each row is the mean row, which moves every score alike.
         self._mean, self._spread = weight.mean(axis=0), weight.std(axis=0).clip(1e-6)
         stretches = np.array_split(weight, math.ceil(len(weight) / _ROWS_AT_ONCE))

@@ -62,11 +62,12 @@ def convert_whisper(
     checkpoint: Checkpoint, out: Path, scratch: Path, recipe: dict[str, Any], clips: Sequence[Clip], tell: Tell
 ) -> None:
     """Leaves the float model in `scratch`, for the gate to compare with."""
+    rules = list(map(Rule.from_recipe, recipe.get("layers", ())))
     tell("building the float graphs")
     write_graphs(checkpoint, scratch, Linears(taps=True))
     write_vocabulary(checkpoint, scratch)
     tell("calibrating")
-    linears = Linears([Rule(**rule) for rule in recipe.get("layers", ())], InputSpool(scratch))
+    linears = Linears(rules, InputSpool(scratch))
     np.save(
         scratch / whisper.PADDING, _calibrate(scratch, Shape.of(checkpoint), clips, linears, recipe["padding_slots"])
     )

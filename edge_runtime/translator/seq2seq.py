@@ -1,11 +1,14 @@
 """T5, Marian and M2M100 on CTranslate2."""
 
+import atexit
 import math
 import re
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
+from weakref import WeakSet
 
 import ctranslate2
 import numpy as np
@@ -29,6 +32,16 @@ _LACKING_LETTERS = {
     "de": {"Ö": r"[▁-]\?(?:ff|st(?!h)|l(?!t)|ko|rt)", "Ä": r"[▁-]\?(?:nd|r|u|h|lt|gy|th|sth|ng|m|qu|pf)"},
     "fr": {"œ": r"\?(?:u[vfrd]|il)", "À": r"^\?▁[\w]"},
 }
+_EXIT_PATIENCE_S = 1
+_callbacks: WeakSet[Any] = WeakSet()
+
+
+@atexit.register
+def _await_callbacks() -> None:
+    """CTranslate2's thread drops a callback after the call has returned. If Python is ending by then, it aborts."""
+    deadline_s = time.monotonic() + _EXIT_PATIENCE_S
+    while _callbacks and time.monotonic() < deadline_s:
+        time.sleep(0.001)
 
 
 class Seq2Seq(EncoderDecoder):
@@ -66,6 +79,7 @@ class Seq2Seq(EncoderDecoder):
             log_probabilities[step.batch_id][step.step] = step.log_prob
             return False
 
+        _callbacks.add(on_token)
         longest = max(max(len(prefix), 3 * len(pieces)) for prefix, pieces in zip(prefixes, sources, strict=True))
         results = self._model.translate_batch(
             [[*source_lead, *pieces, _END] for pieces in sources],
