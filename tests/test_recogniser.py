@@ -78,6 +78,7 @@ def test_a_window_can_be_heard_in_two_parts():
     window, samples = Window(), np.linspace(0.3, 0.5, 94 * 512, dtype=np.float32)
     for first in range(0, len(samples), 512):
         window.append(Chunk(samples[first : first + 512], first, 0.0))
+    window.cut(-window.origin_s)  # the silence that was put before it
     with window.ending_at(1):
         assert (window.length_s, window.voiced_s()) == (1, 1)
         window.drop_speech_before(1)
