@@ -1,12 +1,14 @@
 import re
 import subprocess
 import sys
+import threading
 
 import pytest
 from support import WEATHER, stream_words, text_of, words
 
 from edge_runtime import Translation
 from edge_runtime.data import starter_phrases
+from edge_runtime.profiles import usable_cpus
 from edge_runtime.translator.lines import translate_lines
 
 
@@ -31,6 +33,18 @@ t5 = Models().load(find_entry("t5-small"), load_profile("two-core")).engine
 t5.translate([Request("Good morning.")], "en", "de", aligned=True)
 """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+@pytest.mark.skipif(usable_cpus() < 2, reason="needs two CPUs")
+def test_one_language_does_not_wait_for_another(t5):
+    is_done, outcomes = threading.Event(), []
+    (busy,) = t5._model.translate_batch(
+        [["▁Hello", "</s>"]], beam_size=1, asynchronous=True, callback=lambda _: not outcomes.append(is_done.wait(20))
+    )
+    assert "matin" in translate_lines(t5, [WEATHER], "en", "fr")[0]
+    is_done.set()
+    busy.result()
+    assert outcomes == [True]
 
 
 def test_without_a_latency_only_whole_sentences_are_translated(t5):

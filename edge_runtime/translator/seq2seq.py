@@ -16,6 +16,7 @@ import sentencepiece
 
 from edge_runtime.errors import ModelError
 from edge_runtime.languages import spoken
+from edge_runtime.profiles import usable_cpus
 from edge_runtime.sessions import Compute
 from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.catalogue import pair_prefix
@@ -25,7 +26,7 @@ from edge_runtime.translator.engine import EncoderDecoder, Request, openings
 
 SOURCE_PIECES, TARGET_PIECES = "source.spm", "target.spm"  # only Marian has the second
 _SPACE, _END, _UNKNOWN = "▁", "</s>", "<unk>"
-_BATCH_SENTENCES = 32
+_BATCH_SENTENCES, _MAX_LIVE_WORKERS = 32, 4
 _MAX_TOKENS = 500  # the models have 512 positions
 # T5 has no token for these, though common words need them. Each is known by what stands around it.
 _LACKING_LETTERS = {
@@ -47,14 +48,16 @@ def _await_callbacks() -> None:
 class Seq2Seq(EncoderDecoder):
     def __init__(self, artifact: Artifact, compute: Compute) -> None:
         super().__init__(artifact.manifest.details)
-        workers = compute.threads if compute.is_batch and compute.device == "cpu" else 1  # a batch each is faster
+        # Workers share the weights. A batch for each is fastest, and live, no language should wait for another's.
+        threads = 1 if compute.is_batch else compute.threads
+        workers = compute.threads if compute.is_batch else min(_MAX_LIVE_WORKERS, max(1, usable_cpus() // threads))
         try:
             self._model = ctranslate2.Translator(
                 str(artifact.folder),
                 compute.device,
                 compute_type="default" if compute.device == "cpu" else "auto",
-                inter_threads=workers,
-                intra_threads=compute.threads // workers,
+                inter_threads=workers if compute.device == "cpu" else 1,
+                intra_threads=threads,
             )
             self._pieces = sentencepiece.SentencePieceProcessor(model_file=str(artifact.folder / SOURCE_PIECES))
             target = artifact.folder / TARGET_PIECES
