@@ -45,18 +45,25 @@ def _await_callbacks() -> None:
         time.sleep(0.001)
 
 
+def _workers_and_threads_each(compute: Compute) -> tuple[int, int]:
+    """Workers share the weights. A batch for each is fastest, and live, no language should wait for another's."""
+    if compute.device != "cpu":
+        return 1, compute.threads
+    if compute.is_batch:
+        return compute.threads, 1
+    return min(_MAX_LIVE_WORKERS, max(1, usable_cpus() // compute.threads)), compute.threads
+
+
 class Seq2Seq(EncoderDecoder):
     def __init__(self, artifact: Artifact, compute: Compute) -> None:
         super().__init__(artifact.manifest.details)
-        # Workers share the weights. A batch for each is fastest, and live, no language should wait for another's.
-        threads = 1 if compute.is_batch else compute.threads
-        workers = compute.threads if compute.is_batch else min(_MAX_LIVE_WORKERS, max(1, usable_cpus() // threads))
+        workers, threads = _workers_and_threads_each(compute)
         try:
             self._model = ctranslate2.Translator(
                 str(artifact.folder),
                 compute.device,
                 compute_type="default" if compute.device == "cpu" else "auto",
-                inter_threads=workers if compute.device == "cpu" else 1,
+                inter_threads=workers,
                 intra_threads=threads,
             )
             self._pieces = sentencepiece.SentencePieceProcessor(model_file=str(artifact.folder / SOURCE_PIECES))
