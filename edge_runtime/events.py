@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Samples = NDArray[np.float32]
 Origin = Literal["local", "cache", "cloud"]
+DOUBTFUL_BELOW = 0.5  # text with less confidence than this is marked wherever it is shown
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,11 @@ class Committed(Event):
     sentence: int
     final: bool
     speaker: int | None = field(default=None, kw_only=True)  # from 1, if speakers are told apart
+    confidence: float = field(default=1.0, kw_only=True)  # from 0, a guess, to 1
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.confidence < DOUBTFUL_BELOW
 
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "Committed":
