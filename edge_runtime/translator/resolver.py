@@ -39,6 +39,7 @@ class Answer:
     origin: Origin = "local"
     probabilities: Sequence[float] = ()
     is_worth_keeping: bool = True
+    confidence: float = 1.0  # from 0, a guess, to 1
 
 
 class Resolver:
