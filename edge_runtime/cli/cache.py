@@ -16,6 +16,7 @@ from edge_runtime.memory.phrasebook import open_phrasebook, user_phrases
 from edge_runtime.memory.rows import Document
 from edge_runtime.memory.store import FILE_NAME, Kind, PhraseStore
 from edge_runtime.memory.tables import decode, write_table
+from edge_runtime.playout.output_file import check_writable
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 
@@ -72,6 +73,7 @@ def _export(args: argparse.Namespace) -> None:
     path, suffix = args.file, args.file.suffix.lower()
     if suffix not in _TABLE_SUFFIXES:
         raise SettingsError(f"cannot tell the format of {path}: end its name with one of {', '.join(_TABLE_SUFFIXES)}")
+    check_writable(path)
     sources, targets = ({spoken(language_code(x)) for x in side if x} for side in ([args.source], args.to))
     with _store() as store:
         stored = dict.fromkeys(tuple(pair.split(">")) for pair, _, _ in store.counts() if ">" in pair)

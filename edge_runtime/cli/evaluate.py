@@ -9,9 +9,10 @@ from pathlib import Path
 from edge_runtime import extras
 from edge_runtime.cli import options
 from edge_runtime.cli.terminal import complain, table
-from edge_runtime.errors import SettingsError
+from edge_runtime.errors import SettingsError, writing
 from edge_runtime.interpreter import Interpreter
 from edge_runtime.languages import language_code, spoken
+from edge_runtime.playout.output_file import check_writable
 from edge_runtime.settings import LATENCIES
 
 _PASSED_ON = ("asr", "mt", "voice", "glossary", "phrasebook", "encoding", "profile")
@@ -53,7 +54,12 @@ def _evaluate(args: argparse.Namespace) -> None:
     passed += ["--offline"] * args.offline
     with ExitStack() as stack:
         folder = args.report or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        folder.mkdir(parents=True, exist_ok=True)
+        figures_path = folder / "figures.json"
+        plot_path = folder / "plot.png"
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        for path in (figures_path, plot_path):
+            check_writable(path)
         judge = None
         if target and not args.no_speak:
             judge = stack.enter_context(Interpreter(target, asr=args.judge, models=options.models_from(args)))
@@ -66,8 +72,11 @@ def _evaluate(args: argparse.Namespace) -> None:
                     recording, target, [*passed, f"--latency={latency}"], folder / latency / name, judge
                 )
             results[latency] = rows | {"mean": means(list(rows.values()))}
-            (folder / "figures.json").write_text(text := json.dumps({"version": 1, "figures": results}, indent=1))
-        if args.report and not plot({latency: rows["mean"] for latency, rows in results.items()}, folder / "plot.png"):
+            text = json.dumps({"version": 1, "figures": results}, indent=1)
+            with writing(figures_path):
+                figures_path.write_text(text)
+                plot_path.unlink(missing_ok=True)  # it shows the figures that have just been replaced
+        if args.report and not plot({latency: rows["mean"] for latency, rows in results.items()}, plot_path):
             complain("note: there is no plot, since word lag needs the times of words")
     flat = {f"{latency} {name}": row for latency, rows in results.items() for name, row in rows.items()}
     print(text if args.json else table(as_rows(flat)))

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from edge_runtime.cli import options
 from edge_runtime.cli.terminal import table, tell
-from edge_runtime.errors import ModelError, SettingsError
+from edge_runtime.errors import ModelError, SettingsError, writing
 from edge_runtime.languages import language_code, spoken
 from edge_runtime.loading import GPU_RECOGNISER_PRECISION, Models, precision_for
 from edge_runtime.planning import Planner
+from edge_runtime.playout.output_file import check_writable
 from edge_runtime.profiles import PRECISIONS, Profile, load_profile
 from edge_runtime.settings import AUTO, Settings
 from edge_runtime.store.artifact import Artifact
@@ -150,6 +151,9 @@ def _remove(args: argparse.Namespace) -> None:
 
 
 def _export(args: argparse.Namespace) -> None:
+    with writing(args.bundle):
+        args.bundle.parent.mkdir(parents=True, exist_ok=True)
+    check_writable(args.bundle)
     models = options.models_from(args)
     artifacts = list(_needed(args, models))
     with tempfile.TemporaryDirectory() as folder:

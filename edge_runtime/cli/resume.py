@@ -48,10 +48,10 @@ class Journal(ExitStack):
         fresh = self.path.with_name(f"{self.path.name}.new")
         with writing(self.path):
             fresh.touch(0o600)
-            with TextFile(fresh, "w") as file:
+            with TextFile(fresh) as file:
                 file.put("".join([f"{self._header}\n", *map(_line, self.earlier)]), durable=True)
             fresh.replace(self.path)
-        return self.enter_context(TextFile(self.path, "a"))
+        return self.enter_context(TextFile(self.path, append=True))
 
 
 def _line(piece: Committed) -> str:

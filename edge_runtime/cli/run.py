@@ -69,9 +69,11 @@ def _run(args: argparse.Namespace) -> None:
         source: AudioSource = Microphone(args.input_device)
     else:
         source = AudioFile(args.input) if args.raw is None else RawAudio(args.input, args.raw)
-    is_to_file = bool(outputs.paths) and (outputs.paths[0].is_file() or not outputs.paths[0].exists())
+    is_to_file = bool(outputs.result_paths) and (
+        outputs.result_paths[0].is_file() or not outputs.result_paths[0].exists()
+    )
     if source.live or not is_to_file or len(interpreter.settings.sources) != 1 or args.speakers or args.realtime:
-        interpret(interpreter, source, outputs, as_json=args.json, trace_path=args.trace)
+        interpret(interpreter, source, outputs, as_json=args.json)
     else:
         _run_resumable(args, interpreter, source, outputs)
 
@@ -81,12 +83,10 @@ def _run_resumable(args: argparse.Namespace, interpreter: Interpreter, source: A
     settings = interpreter.settings
     kinds = [*settings.targets, *[Transcript.type] * bool(args.transcript or not settings.targets)]
     job = (settings, args.raw, interpreter.aids.glossary.get()[1])
-    with Journal(outputs.paths[0], Path(args.input), job, kinds) as journal:
+    with Journal(outputs.result_paths[0], Path(args.input), job, kinds) as journal:
         if journal.earlier:
             complain(f"note: going on from {timestamp(journal.start_s)[:-4]}; to start afresh, remove {journal.path}")
-        is_done = interpret(
-            interpreter, Resumed(source, journal), outputs, as_json=args.json, trace_path=args.trace, journal=journal
-        )
+        is_done = interpret(interpreter, Resumed(source, journal), outputs, as_json=args.json, journal=journal)
     if is_done:
         journal.path.unlink(missing_ok=True)
 
@@ -102,7 +102,7 @@ def _demo(args: argparse.Namespace) -> None:
             args.no_speak = True
     interpreter, outputs = _prepare(args, models)
     source = DemoSource(lang, lambda: Planner(models, load_profile(args.profile)).voices([lang], ())[lang])
-    interpret(interpreter, source, outputs, as_json=args.json, trace_path=args.trace)
+    interpret(interpreter, source, outputs, as_json=args.json)
 
 
 def _prepare(args: argparse.Namespace, models: Models) -> tuple[Interpreter, Outputs]:
@@ -128,10 +128,11 @@ def _prepare(args: argparse.Namespace, models: Models) -> tuple[Interpreter, Out
         speech_path=args.out,
         subtitle_path=args.subtitles,
         transcript_path=args.transcript,
+        trace_path=args.trace,
         device_name=args.output_device,
         take_turns=len(settings.targets) == 2 and set(settings.sources) == set(settings.targets),
     )
     inputs = [sys.stdin.fileno() if args.input == "-" else args.input] if args.input else []
-    for name in (*inputs, *settings.glossaries, *settings.phrasebooks):
-        outputs.protect(name, [args.trace] if args.trace else [])
+    for name in (*inputs, *settings.glossaries, *settings.phrasebooks, *filter(None, [args.settings])):
+        outputs.protect(name)
     return interpreter, outputs

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 
 from edge_runtime.audio.microphone import Microphone
 from edge_runtime.audio.sources import AudioSource
@@ -15,11 +14,10 @@ from edge_runtime.cli.captions import LiveCaptions, MeteredSource, lines_view
 from edge_runtime.cli.keys import Keys, has_keyboard, reading_keys
 from edge_runtime.cli.outputs import Outputs
 from edge_runtime.cli.resume import Journal
-from edge_runtime.cli.terminal import CLEAR_LINE
+from edge_runtime.cli.terminal import CLEAR_LINE, complain
 from edge_runtime.events import Committed, Event, Speech
 from edge_runtime.interpreter import Interpreter
 from edge_runtime.pipeline.controls import Controls
-from edge_runtime.playout.trace import TraceFile
 from edge_runtime.settings import AUTO
 
 _PROGRESS_INTERVAL_S = 0.2
@@ -35,7 +33,6 @@ def interpret(
     outputs: Outputs,
     *,
     as_json: bool,
-    trace_path: Path | None = None,
     journal: Journal | None = None,
 ) -> bool:
     """Whether the input was read to its end."""
@@ -54,8 +51,8 @@ def interpret(
         stack.enter_context(outputs)
         if isinstance(source, Microphone):
             source.cancel(outputs.speakers)
-        trace = stack.enter_context(TraceFile(trace_path)) if trace_path else None
-        controls.around_step = trace.around_step if trace else controls.around_step
+        if outputs.trace:
+            controls.around_step = outputs.trace.around_step
         stack.enter_context(closing(view))
         if keys:
             stack.enter_context(reading_keys(keys, view.show))
@@ -63,8 +60,6 @@ def interpret(
         for event in _with_progress(events, meter) if shows_progress else events:
             outputs.write(event, is_repeat=bool(journal and journal.is_repeat(event)))
             view.show(event)
-            if trace:
-                trace.write(event)
             if journal:
                 journal.write(event)
             # A file is read far ahead of what has been heard, so it stops with the sentence that is coming out.
@@ -74,6 +69,10 @@ def interpret(
                 and _ends_output(event, langs[-1], settings.speak and bool(settings.targets))
             ):
                 break
+        if stopping.is_set():
+            outputs.keep_old_content()
+    for path in outputs.untouched_paths():
+        complain(f"note: this run had nothing to put in {path}, so it is as it was before")
     return not stopping.is_set()
 
 

@@ -61,6 +61,8 @@ def _say(args: argparse.Namespace) -> None:
     if isinstance(lines, list) and not has_words(lines[0]):
         raise InputError("there are no words to say")
     outputs = Outputs(spoken=[lang], speech_path=args.out, device_name=args.output_device)
+    if args.text == ["-"]:
+        outputs.protect(sys.stdin.fileno())
     voice = planner.voices([lang], args.voice)[lang]
     for notice in planner.notices():
         tell(notice)

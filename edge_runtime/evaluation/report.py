@@ -10,7 +10,7 @@ from pathlib import Path
 from edge_runtime.audio.samples import MODEL_RATE
 from edge_runtime.evaluation.recordings import Recording
 from edge_runtime.evaluation.replay import Replay, replay
-from edge_runtime.evaluation.scores import Figures, all_figures, heard_chrf
+from edge_runtime.evaluation.scores import OMNISTEVAL_FILES, Figures, all_figures, heard_chrf
 from edge_runtime.events import Transcript
 from edge_runtime.interpreter import Interpreter
 
@@ -31,6 +31,8 @@ def measure(recording: Recording, target: str | None, command: Sequence[str], fo
 
 def _scored(result: Replay, recording: Recording, target: str | None, folder: Path) -> Figures:
     folder.mkdir(parents=True, exist_ok=True)
+    for name in OMNISTEVAL_FILES:  # a run with no translation writes none, and an earlier run's would pass for its own
+        (folder / name).unlink(missing_ok=True)
     lines = (json.dumps(event, ensure_ascii=False) + "\n" for event in result.events)
     (folder / "events.jsonl").write_text("".join(lines), encoding="utf-8")
     return all_figures(result.events, recording, target, folder) | {"cores": result.cores, "peak_mb": result.peak_mb}

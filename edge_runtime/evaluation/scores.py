@@ -21,6 +21,7 @@ from edge_runtime.text.units import bare
 Events = Sequence[Mapping[str, Any]]
 Figures = dict[str, float]
 Timed = list[tuple[str, float]]
+OMNISTEVAL_FILES = ("segments.json", "references.txt", "instances.log")
 _BY_CHARACTER = ("zh", "yue", "ja", "th", "lo", "km", "my")
 
 
@@ -75,17 +76,12 @@ def translation_figures(translated: Timed, recording: Recording, lang: str, fold
         "delays": [1000 * at_s for _, at_s in translated],
         "source_length": 1000 * (segments[-1].end_s + SILENCE_AFTER_S),
     }
-    contents = {
-        "segments.json": json.dumps(
-            [{"wav": name, "offset": s.start_s, "duration": s.end_s - s.start_s} for s in segments]
-        ),
-        "references.txt": "\n".join(segment.text for segment in segments),
-        "instances.log": json.dumps(log),
-    }
+    spans_text = json.dumps([{"wav": name, "offset": s.start_s, "duration": s.end_s - s.start_s} for s in segments])
+    references_text = "\n".join(segment.text for segment in segments)
     folder.mkdir(parents=True, exist_ok=True)
-    for file_name, content in contents.items():
+    for file_name, content in zip(OMNISTEVAL_FILES, (spans_text, references_text, json.dumps(log)), strict=True):
         (folder / file_name).write_text(content + "\n", encoding="utf-8")
-    spans, references, hypotheses = (str(folder / file_name) for file_name in contents)
+    spans, references, hypotheses = (str(folder / file_name) for file_name in OMNISTEVAL_FILES)
     inputs = omnisteval.io.load_resegmentation_inputs(spans, None, references, hypotheses, char_level=by_character)
     instances = omnisteval.resegment(*inputs, char_level=by_character, lang=None if by_character else lang)[0]
     for instance in instances:

@@ -118,14 +118,16 @@ def subtitles_of(pieces: Iterable[Committed], *, is_vtt: bool) -> str:
 
 
 class SubtitleFile(TextFile):
+    """An .srt or .vtt file."""
+
     def __init__(self, path: Path) -> None:
         check_subtitle_path(path)
-        super().__init__(path, "w")
+        super().__init__(path)
         self._subtitles = Subtitles(is_vtt=path.suffix.lower() == ".vtt")
-        self.put(self._subtitles.header)
+        self.hold(self._subtitles.header)
 
     def write(self, piece: Committed) -> None:
         self.put(self._subtitles.add(piece))
 
-    def rest(self) -> str:
-        return self._subtitles.finish()
+    def _write_rest(self) -> None:
+        self.put(self._subtitles.finish())

@@ -59,13 +59,13 @@ class Pairs:
 
 class TranscriptFile(TextFile):
     def __init__(self, path: Path, targets: Sequence[str]) -> None:
-        super().__init__(path, "a")
+        super().__init__(path, append=True)
         as_json = path.suffix.lower() == ".jsonl"
         self._pairs = Pairs(targets, as_json=as_json)
-        self.put("" if as_json else f"# {datetime.now().astimezone():%Y-%m-%d %H:%M %Z}\n\n")
+        self.hold("" if as_json else f"# {datetime.now().astimezone():%Y-%m-%d %H:%M %Z}\n\n")
 
     def write(self, piece: Committed) -> None:
         self.put(self._pairs.add(piece), durable=True)
 
-    def rest(self) -> str:
-        return self._pairs.finish()
+    def _write_rest(self) -> None:
+        self.put(self._pairs.finish())

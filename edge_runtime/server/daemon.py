@@ -175,7 +175,7 @@ def _stored_secret() -> str:
             return str(json.loads(path.read_bytes())["secret"])
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600)
-        with TextFile(path, "w") as file:
+        with TextFile(path) as file:
             file.put(
                 json.dumps({"version": _SECRET_VERSION, "secret": (secret := secrets.token_hex(32))}), durable=True
             )

@@ -7,10 +7,9 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import ExitStack, aclosing, suppress
+from contextlib import ExitStack, aclosing, closing, suppress
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from edge_runtime.audio.samples import NO_SAMPLES, WIRE_RATE, resample, to_pcm
-from edge_runtime.audio.speech_file import SpeechFile
+from edge_runtime.audio.speech_file import SpeechEncoder
 from edge_runtime.cloud.chat import Question
 from edge_runtime.errors import InputError, InterpreterError, SettingsError
 from edge_runtime.events import Committed, Transcript
@@ -168,8 +167,8 @@ def _spoken(engines: Engines, text: str, voice_name: str, rate: float, kind: str
     if kind == "pcm":
         return to_pcm(samples)
     buffer = io.BytesIO()
-    with SpeechFile(Path(f"speech.{kind}"), buffer) as file:
-        file.write(replace(pieces[0], samples=samples, sample_rate=WIRE_RATE))
+    with closing(SpeechEncoder(buffer, f".{kind}")) as encoder:
+        encoder.write(replace(pieces[0], samples=samples, sample_rate=WIRE_RATE))
     return buffer.getvalue()
 
 
