@@ -1,4 +1,4 @@
-"""The client of a remote realtime engine, against mocks of Qwen's two dialects."""
+"""The client of a remote realtime engine, against mocks of Qwen's two dialects and of OpenAI's."""
 
 import base64
 import json
@@ -16,6 +16,7 @@ AUDIO = {"type": "response.audio.delta", "delta": base64.b64encode(np.full(2400,
 DONE = {"type": "response.audio_transcript.done", "transcript": "Guten Tag."}
 SNAPSHOTS = [{"type": "response.audio_transcript.text", "text": t, "stash": " Abend"} for t in ("Guten", "Guten Tag")]
 DELTAS = [{"type": "response.audio_transcript.delta", "delta": delta} for delta in ("Guten", " Tag")]
+OPENAI_DELTA = {"type": "session.output_transcript.delta", "delta": "Guten Tag."}
 
 
 @contextmanager
@@ -70,3 +71,32 @@ def test_an_endpoint_that_is_not_there_costs_nothing(models, speak):
     assert "Bruder" in text_of(
         interpret(models, f"ws://127.0.0.1:{free_port()}/v1/realtime/translations", speak(TRAIN)), Translation
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "finish", "answers"),
+    [
+        ("/realtime?model=qwen3-l", "session.finish", [*SNAPSHOTS, DONE, {"type": "session.finished"}]),
+        ("/translations", "session.close", [OPENAI_DELTA, {"type": "session.closed"}]),
+    ],
+)
+def test_flush_waits_for_the_last_clause_and_more_audio_may_follow(models, speak, path, finish, answers):
+    sessions = []
+
+    def handler(socket):
+        sessions.append(list(iter(lambda: json.loads(socket.recv()), {"type": finish})))
+        for message in answers if len(sessions) < 3 else ():  # the third session drops without a word
+            socket.send(json.dumps(message))
+
+    audio = speak(TRAIN)
+    with endpoint(handler) as url:
+        options = {"mt": "t5-small", "speak": False, "realtime": url.partition("/realtime")[0] + path}
+        with Interpreter("en", "de", models=models, **options) as interpreter:
+            stream = interpreter.open(sample_rate=16000)
+            turns = [stream.push(audio) + stream.flush() + stream.flush() for _ in range(3)]
+    assert [text_of(events, Translation) for events in turns[:2]] == ["Guten Tag.", " Guten Tag."]
+    assert text_of(turns[2], Translation).count("Bruder") == 1
+    ends = [[event for event in events if isinstance(event, Translation)][-1] for events in turns]
+    assert [(end.sentence, end.final) for end in ends] == [(0, True), (1, True), (2, True)]
+    assert ends[2].end == pytest.approx(3 * len(audio) / 16000, abs=1)
+    assert len(sessions) == 3 and sessions[0] == sessions[1]

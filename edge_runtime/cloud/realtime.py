@@ -87,41 +87,47 @@ class _Text:
             yield self._event("", now_s, final=True)
             self.sentence, self._sentence_text = self.sentence + 1, ""
 
+    def restart(self, sentence: int) -> None:
+        """A new session's text does not go on from the last one's."""
+        self.sentence = sentence
+        self._item_text = ""
+
     def _event(self, text: str, now_s: float, *, final: bool) -> Committed:
         start_s, self._end_s = max(self._end_s, now_s - _ANSWER_LAG_S), now_s
         return self._make(self._lang, self._writer.write(text), start_s, now_s, self.sentence, final)
 
 
 class RemoteEngine:
+    """Neither protocol has a flush: a remote gives its last words only when its session is finished.
+
+    So a session lasts until the caller ends an utterance, and the audio that follows opens the next.
+    """
+
     def __init__(self, settings: Settings, sample_rate: int, report: Callable[[Event], None]) -> None:
         from websockets.exceptions import WebSocketException
-        from websockets.sync.client import connect
 
         assert settings.realtime
-        self._settings, self._rate, self._report = settings, sample_rate, report
-        self._dialect, self._failures = Dialect(settings.realtime, settings), (OSError, WebSocketException)
-        self._resampler, self._packet = Resampler(sample_rate, self._dialect.input_rate), NO_SAMPLES
+        self._settings = settings
+        self._url = settings.realtime
+        self._key = key_for(self._url)
+        self._rate = sample_rate
+        self._report = report
+        self._dialect = Dialect(self._url, settings)
+        self._failures = (OSError, WebSocketException)
+        self._resampler = Resampler(sample_rate, self._dialect.input_rate)
+        self._packet = NO_SAMPLES
         self._kept: deque[tuple[float, Samples]] = deque()
-        self._sent_s = self._answered_s = 0.0
-        self._heard, self._pacer = _Text(Transcript, settings.languages[0]), Pacer()
+        self._sent_s = 0.0
+        self._answered_s = 0.0
+        self._heard = _Text(Transcript, settings.languages[0])
         self._said = _Text(partial(Translation, origin="cloud"), settings.targets[0])
-        self._problem, self._has_finished, self.is_local = "", False, False
+        self._pacer = Pacer()
+        self._problem = ""
+        self._has_finished = False
+        self.is_local = False
         self._socket: Any = None
-        self._receiver = threading.Thread(target=self._receive, name="edge-realtime", daemon=True)
-        headers = {"Authorization": f"Bearer {key}"} if (key := key_for(settings.realtime)) else {}
-        try:
-            timing: Any = {
-                "open_timeout": _CONNECT_S,
-                "ping_interval": _PING_S,
-                "ping_timeout": _PING_S,
-                "close_timeout": 0.2,
-            }
-            self._socket = connect(settings.realtime, additional_headers=headers, max_size=2**23, **timing).__enter__()
-            self._socket.send(json.dumps(self._dialect.update))
-            self._receiver.start()
-        except self._failures as error:
-            status = getattr(getattr(error, "response", None), "status_code", None)
-            self._problem = f"it answered {status}" if status else f"it cannot be reached ({type(error).__name__})"
+        self._receiver: threading.Thread | None = None  # None between sessions
+        self._begin_session()
 
     @property
     def sentences(self) -> int:
@@ -131,6 +137,8 @@ class RemoteEngine:
         """What the local engine is to get."""
         if self.is_local:
             return [block]
+        if not (self._receiver or self._problem):
+            self._begin_session()
         self._sent_s += len(block) / self._rate
         self._kept.append((self._sent_s, block))
         self._packet = np.concatenate([self._packet, self._resampler.process(block)])
@@ -143,31 +151,73 @@ class RemoteEngine:
             settled.append(0 * self._kept.popleft()[1])
         return settled
 
-    def finish(self) -> list[Samples]:
+    def end_utterance(self) -> list[Samples]:
+        """Wait for the remote's last words. Returns what the local engine is to get."""
         if self.is_local:
             return []
+        if self._receiver:
+            self._finish_session(self._receiver)
+        if self._problem:
+            return self._fall_back()
+        sentence = self.sentences  # the two sides find their own sentence ends, and here both have reached one
+        for text in (self._heard, self._said):
+            text.restart(sentence)
+        return [0 * block for block in self._take_kept()]
+
+    def close(self) -> None:
+        self._problem = self._problem or "the stream was closed"  # so that no further session is begun
+        self._hang_up()
+
+    def _begin_session(self) -> None:
+        from websockets.sync.client import connect
+
+        self._has_finished = False
+        try:
+            self._socket = connect(
+                self._url,
+                additional_headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+                max_size=2**23,
+                open_timeout=_CONNECT_S,
+                ping_interval=_PING_S,
+                ping_timeout=_PING_S,
+                close_timeout=0.2,
+            ).__enter__()
+            self._socket.send(json.dumps(self._dialect.update))
+        except self._failures as error:
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            self._problem = f"it answered {status}" if status else f"it cannot be reached ({type(error).__name__})"
+            return
+        self._receiver = threading.Thread(target=self._receive, name="edge-realtime", daemon=True)
+        self._receiver.start()
+
+    def _finish_session(self, receiver: threading.Thread) -> None:
+        self._packet = np.concatenate([self._packet, self._resampler.process(NO_SAMPLES, last=True)])
+        self._resampler = Resampler(self._rate, self._dialect.input_rate)
         self._send_packet()
         self._send({"type": self._dialect.finish})
         if not self._problem:
-            self._receiver.join(_FINISH_S)
+            receiver.join(_FINISH_S)
         if self._has_finished:
-            self.close()
-            return []
-        self._problem = self._problem or "it did not finish"
-        return self._fall_back()
+            receiver.join()  # it may still be handing over the last words
+            self._receiver = None
+        else:
+            self._problem = self._problem or "it did not finish"
 
-    def close(self) -> None:
+    def _hang_up(self) -> None:
         if self._socket:
             self._socket.close()
 
     def _fall_back(self) -> list[Samples]:
         self.is_local = True
-        self.close()
-        if self._receiver.ident:
+        self._hang_up()
+        if self._receiver:
             self._receiver.join()
         self._report(
             Notice("fallback", f"going on with the local models, as the realtime endpoint failed: {self._problem}")
         )
+        return self._take_kept()
+
+    def _take_kept(self) -> list[Samples]:
         kept, self._kept = self._kept, deque()
         return [block for _, block in kept]
 
@@ -200,7 +250,7 @@ class RemoteEngine:
             for event in (*self._heard.close(self._sent_s), *self._said.close(self._sent_s)):
                 self._report(event)
         self._problem = self._problem or ("" if self._has_finished else "the connection dropped")
-        self.close()
+        self._hang_up()
 
     def _events(self, message: dict[str, Any]) -> Iterator[Event]:
         kind, now_s = message["type"].rpartition(".")[0], self._sent_s

@@ -158,13 +158,10 @@ class Pipeline:
         return ()
 
     def _for_local_models(self, block: Samples | None) -> Sequence[Samples | None]:
-        """None ends the utterance. A remote engine finds such ends itself, and is told only of the last."""
+        """None ends the utterance, and with a remote engine waits for its last words."""
         if not (remote := self._remote):
             return [block]
-        if block is None:
-            blocks = [*(remote.finish() if self._stages[0].inbox.is_closed else ()), None]
-        else:
-            blocks = list(remote.divert(block))
+        blocks = [*remote.end_utterance(), None] if block is None else [*remote.divert(block)]
         self.context.first_sentence = remote.sentences
         return blocks
 
