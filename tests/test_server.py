@@ -242,14 +242,33 @@ def test_it_is_not_exposed_without_a_token(monkeypatch):
     assert "needs a token" in error_of("serve", "--host", "0.0.0.0")
 
 
-def test_with_tls_listeners_get_a_plain_port_of_their_own(t5, tmp_path):
-    cert, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", free_port()
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tls")
+    cert, key = folder / "cert.pem", folder / "key.pem"
     subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
     command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", cert, *subject]
     subprocess.run(command, check=True, capture_output=True)
+    return cert, key
+
+
+def test_tls_alone_opens_no_plain_port(t5, certificate):
+    cert, key = certificate
+    with running(*MODELS, "--from", "en", "--tls-cert", cert, "--tls-key", key) as daemon:
+        connections = psutil.Process(daemon.process.pid).net_connections()
+        (port,) = [own.laddr.port for own in connections if own.status == psutil.CONN_LISTEN]
+        (room,) = daemon.ask("GET", "/rooms", verify=cert).json()["rooms"]
+        assert room["link"].startswith(f"https://127.0.0.1:{port}/listen/main#")
+        assert requests.get(room["link"], verify=cert, timeout=9).ok
+
+
+def test_with_tls_listeners_get_a_plain_port_of_their_own(t5, certificate):
+    cert, key = certificate
+    port = free_port()
     with running(
         *MODELS, "--from", "en", "--to", "de", "--tls-cert", cert, "--tls-key", key, "--listener-port", port
     ) as daemon:
+        assert f"plain HTTP, unencrypted, on http://127.0.0.1:{port}" in daemon.log()
         (room,) = daemon.ask("GET", "/rooms", verify=cert).json()["rooms"]
         assert (
             room["link"].startswith(f"http://127.0.0.1:{port}/listen/main#")

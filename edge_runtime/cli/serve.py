@@ -30,12 +30,7 @@ def register(add_command: options.AddCommand) -> None:
     add("--token-file", type=Path, metavar="FILE", help="read the token from this file")
     add("--tls-cert", type=Path, metavar="FILE", help="a remote browser needs TLS for its microphone")
     add("--tls-key", type=Path, metavar="FILE", help="the certificate's private key")
-    add(
-        "--listener-port",
-        type=int,
-        metavar="PORT",
-        help="plain HTTP for listeners alone (default with TLS: the next port)",
-    )
+    add("--listener-port", type=int, metavar="PORT", help="also serve listeners, and only them, on plain HTTP")
     add("--public-url", metavar="URL", help="what listeners' links begin with, behind a proxy")
     add("--allow-host", type=options.listed, default=(), metavar="NAME", help="more names that it is reached by")
     add(
@@ -111,7 +106,6 @@ def _config(args: argparse.Namespace) -> "Config":
     capacity = _UNITS_PER_CPU * usable_cpus() if args.capacity is None else args.capacity
     if not (capacity > 0 and 0 <= args.drain < 10**6):
         raise SettingsError("--capacity must be above 0, and --drain 0 or more")
-    next_port = args.port and args.port + 1
     return Config(
         args.host,
         args.port,
@@ -119,9 +113,7 @@ def _config(args: argparse.Namespace) -> "Config":
         args.drain,
         token,
         tls=(args.tls_cert, args.tls_key) if args.tls_cert else None,
-        listener_port=next_port
-        if args.listener_port is None and args.tls_cert and not args.public_url
-        else args.listener_port,
+        listener_port=args.listener_port,
         public_url=args.public_url and args.public_url.rstrip("/"),
         host_names=args.allow_host,
         redis_url=os.environ.get(REDIS_VARIABLE),

@@ -117,6 +117,8 @@ async def _serve(config: Config, load_engines: Callable[[], Engines], sockets: l
         loop.add_signal_handler(signal.SIGHUP, lambda: hub.start(reload_or_tell()))
     running = asyncio.gather(*(server.serve([own]) for server, own in zip(servers, sockets, strict=True)))
     hub.start(hub.keep_up())
+    if config.listener_port is not None:
+        _log.info("listeners get plain HTTP, unencrypted, on %s", _url(config.host, ports[1], is_secure=False))
     _log.info("serving on %s", _url(config.host, ports[0], is_secure=bool(config.tls)))
     await stopping.wait()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C stops at once
