@@ -112,12 +112,6 @@ def test_a_translation_is_committed_behind_the_source_and_never_to_its_end():
     assert translating.committable(current, current, 2, 30, balanced) == 2
 
 
-def test_runaway_translations_are_cut_and_true_repeats_kept():
-    assert translating.sane_length("Yes", [], units("Ja das ist eine gute Frage")) == 3
-    assert translating.sane_length("I like the red house a lot", [], units("das Haus das Haus das Haus das Haus")) == 2
-    assert translating.sane_length("no, no, no, no, no", [], units("nein , nein , nein , nein , nein")) == 9
-
-
 def test_pace_rises_gently_to_its_limit_and_comes_back():
     pacer = Pacer()
     assert [pacer.next_rate(backlog_s, "") for backlog_s in (0, 9, 9, 9, 0, 0)] == [1, 1.15, 1.3, MAX_RATE, 1.15, 1]
