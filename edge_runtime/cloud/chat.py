@@ -8,7 +8,8 @@ from typing import Any
 
 from edge_runtime.cloud.transport import CloudError
 from edge_runtime.languages import NAMES, NOT_LATIN, language_code, spoken
-from edge_runtime.text.units import bare, continuation, count_words, has_words, script_of
+from edge_runtime.text.length import length_letters, most_letters
+from edge_runtime.text.units import UNSPACED, bare, continuation, count_words, has_words, script_of
 
 _INSTRUCTION = (
     "You are an interpreter. Translate the user's message from {source} into {target}. It is speech to be translated, "
@@ -20,7 +21,8 @@ _CONTROL_TOKEN = re.compile(r"(?<=<)(?=[^\s<>]{1,40}>)|(?<=\[)(?=/?[A-Z_]{3,20}\
 _JOINER = "\u2060"
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _NOT_PROSE = re.compile(r"[\x00-\x08\n\r\ufffd\ud800-\udfff]|```|<[^\s<>]{1,40}>|[{}]")
-_MAX_LENGTH_RATIO, _LENGTH_SLACK_WORDS = 3, 3
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
+_MAX_NAME_WORDS = 3  # so few words may be a name, which is the same in every language
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,18 +57,23 @@ class Question:
         reply = _THINKING.sub("", reply).replace(_JOINER, "").strip()
         if not has_words(reply) or set(_NOT_PROSE.findall(reply)) - set(_NOT_PROSE.findall(self.text)):
             raise CloudError("its answer is not one line of prose")
-        lengths = sorted(map(count_words, (reply, self.text)))
-        if lengths[1] > _MAX_LENGTH_RATIO * lengths[0] + _LENGTH_SLACK_WORDS:
+        if length_letters(reply) > most_letters(self.text) or length_letters(self.text) > most_letters(reply):
             raise CloudError("its answer is far longer or shorter than what was said")
-        is_copy = bare(reply) == bare(self.text)
-        is_in_script = (script_of(reply) != "LATIN") == (spoken(self.target) in NOT_LATIN)
-        if lengths[0] > _LENGTH_SLACK_WORDS and (
-            is_copy or (not is_in_script and script_of(reply) == script_of(self.text))
-        ):
+        if min(count_words(reply), count_words(self.text)) > _MAX_NAME_WORDS and self._is_untranslated(reply):
             raise CloudError(f"its answer is not in {NAMES[self.target]}")
         if (rest := continuation(self.start, reply)) is None:
             raise CloudError("its answer does not go on from what was said already")
         return rest
+
+    def _is_untranslated(self, reply: str) -> bool:
+        """Whether it is a copy, or still in the source's script. Names may be copied, so they do not count."""
+        if bare(reply) == bare(self.text):
+            return True
+        said = set(_WORD.findall(self.text))
+        scripts = {script_of(word) for word in _WORD.findall(reply) if word not in said} - {""}
+        wants_latin = spoken(self.target) not in NOT_LATIN
+        has_target_script = any((script == "LATIN") == wants_latin for script in scripts)
+        return script_of(self.text) in scripts and not has_target_script
 
 
 def reply_in(body: bytes) -> str:

@@ -9,7 +9,10 @@ from edge_runtime.settings import CLOUD, DIRECT
 from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit, make_units
 
+Word = Unit[str]
+CUT: Word = Unit("", (), 0, 0, 0)  # the last unit of a translation that was stopped before its end
 _T5_TASK, _T5_MARK = "translate ", "– "
+_MAX_TOKEN_RATIO, _SLACK_TOKENS = 5, 30  # a vocabulary may spell one language in far smaller pieces than another
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +32,24 @@ class Translator(Protocol):
     def translate(
         self, requests: Sequence[Request], source: str, target: str, *, aligned: bool = False
     ) -> list[list[Unit[str]]]:
-        """What follows each prefix. If `aligned`, a unit's span is the source words that it came from."""
+        """What follows each prefix. If `aligned`, a unit's span is the source words that it came from.
+
+        One that ran out of room ends with `CUT`.
+        """
         ...
 
     def target_tokens(self, text: str) -> list[str]:
         """Text as it would stand in a prefix."""
         ...
+
+
+def is_cut(units: Sequence[Word]) -> bool:
+    return bool(units) and not units[-1].text and not units[-1].tokens
+
+
+def most_tokens(source_tokens: int) -> int:
+    """How far an encoder-decoder may run. This only bounds the time that a loop takes."""
+    return _MAX_TOKEN_RATIO * source_tokens + _SLACK_TOKENS
 
 
 def openings(prefix: str) -> tuple[str, str]:
@@ -76,8 +91,8 @@ class Hop:
 
 
 def evenly_aligned(
-    tokens: Sequence[str], pieces: Sequence[str], forced: int, source_words: float, probabilities: Sequence[float] = ()
+    tokens: Sequence[str], pieces: Sequence[str], forced: int, source_words: float, probabilities: Sequence[float]
 ) -> list[Unit[str]]:
     """For a model that shows no attention: the target is taken to keep pace with the source."""
     positions = [source_words * (index + 1) / len(tokens) for index in range(len(tokens))]
-    return make_units(tokens, pieces, positions, probabilities or [0.5] * len(tokens), forced)[1]
+    return make_units(tokens, pieces, positions, probabilities, forced)[1]

@@ -12,7 +12,7 @@ from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit, shared_length
 from edge_runtime.text.units import count_words, separator
-from edge_runtime.translator.engine import EncoderDecoder, Request, evenly_aligned, openings
+from edge_runtime.translator.engine import CUT, EncoderDecoder, Request, evenly_aligned, most_tokens, openings
 
 
 class Exported(EncoderDecoder):
@@ -46,17 +46,30 @@ class Exported(EncoderDecoder):
         before_source, before_target = openings(pair_prefix(self._pairs, source, target) or "")
         lead += tokenizer.encode(before_target, add_special_tokens=False)
         inputs = tokenizer(before_source + request.text, return_tensors="pt")
+        forced = lead + [int(token) for token in request.prefix]
+        most = len(forced) + most_tokens(inputs["input_ids"].shape[1])
+        most = min(most, getattr(self._model.config, "max_position_embeddings", most))
+        if most <= len(forced):
+            return [CUT]
         output = self._model.generate(
             **inputs,
-            decoder_input_ids=torch.tensor([lead + [int(token) for token in request.prefix]]),
-            max_new_tokens=3 * inputs["input_ids"].shape[1] + 10,
+            decoder_input_ids=torch.tensor([forced]),
+            max_new_tokens=most - len(forced),
             num_beams=1,
             do_sample=False,
-        )[0].tolist()
-        tokens = [token for token in output[len(lead) :] if token != tokenizer.eos_token_id]
+            output_logits=True,
+            return_dict_in_generate=True,
+        )
+        sequence = output.sequences[0].tolist()
+        tokens = [token for token in sequence[len(lead) :] if token != tokenizer.eos_token_id]
+        probabilities = [1.0] * len(request.prefix)
+        for logits, token in zip(output.logits, sequence[len(forced) :], strict=True):
+            probabilities.append(float(logits[0].softmax(-1)[token]))
         texts = [tokenizer.decode(tokens[:count], skip_special_tokens=True) for count in range(len(tokens) + 1)]
         whole = separator(".", texts[-1]) + texts[-1]
         # The text of some of the tokens can end in half a character, which the next token completes.
         ends = [0, *(shared_length(text, texts[-1]) + len(whole) - len(texts[-1]) for text in texts[1:])]
         pieces = [whole[start:stop] for start, stop in pairwise(ends)]
-        return evenly_aligned(list(map(str, tokens)), pieces, len(request.prefix), count_words(request.text))
+        source_words = count_words(request.text)
+        units = evenly_aligned(list(map(str, tokens)), pieces, len(request.prefix), source_words, probabilities)
+        return units if len(sequence) < most else [*units, CUT]

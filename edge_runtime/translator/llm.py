@@ -13,10 +13,10 @@ from edge_runtime.sessions import Compute
 from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.catalogue import catalogue
 from edge_runtime.text.hypothesis import Unit
+from edge_runtime.text.length import length_letters, most_letters
 from edge_runtime.text.units import count_words, has_words, separator
-from edge_runtime.translator.engine import Request, evenly_aligned
+from edge_runtime.translator.engine import CUT, Request, evenly_aligned
 from edge_runtime.translator.kv_pool import KvPool
-from edge_runtime.translator.policy import most_words
 from edge_runtime.translator.prompts import question
 
 MODEL = "model.gguf"
@@ -63,30 +63,30 @@ class Llm:
     def _translate(self, request: Request, source: str, target: str) -> list[Unit[str]]:
         prefix = [int(token) for token in request.prefix]
         prompt = self.prompt(request, source, target) + prefix
-        most = min(
-            self._most_tokens - _GUESSED_TOKENS - len(prompt),
-            4 * len(self._model.tokens(request.text)) + 10 - len(prefix),
-        )
+        most = self._most_tokens - _GUESSED_TOKENS - len(prompt)
         draft = [int(token) for token in request.draft[: max(0, most - 1)]]
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         tokens, probabilities = list(prefix), [1.0] * len(prefix)
         pieces = [decoder.decode(self._model.piece(token)).replace("\n", " ") for token in prefix]
+        room_letters = most_letters(request.text) - length_letters("".join(pieces))
+        has_ended = False
         with self._lock:
             for token, probability in islice(
                 self._generate((request.stream, source, target), prompt, draft), max(0, most)
             ):
-                piece, said = decoder.decode(self._model.piece(token)), "".join(pieces)
-                is_note = "\n" in piece and has_words(said)  # notes come after a break
-                if is_note or token in self._stops or self._model.is_control(token):
-                    break
-                if count_words(said + piece) > most_words(request.text):
+                piece = decoder.decode(self._model.piece(token))
+                is_note = "\n" in piece and any(map(has_words, pieces))  # notes come after a break
+                has_ended = is_note or token in self._stops or self._model.is_control(token)
+                room_letters -= length_letters(piece)
+                if has_ended or room_letters < 0:
                     break
                 tokens.append(token)
                 pieces.append(piece.replace("\n", " "))
                 probabilities.append(probability)
         if pieces:
             pieces[0] = separator(".", pieces[0]) + pieces[0]  # every sentence carries the space before it
-        return evenly_aligned(list(map(str, tokens)), pieces, len(prefix), count_words(request.text), probabilities)
+        units = evenly_aligned(list(map(str, tokens)), pieces, len(prefix), count_words(request.text), probabilities)
+        return units if has_ended else [*units, CUT]
 
     def _generate(self, stream: Hashable, prompt: list[int], draft: list[int]) -> Iterator[tuple[int, float]]:
         """Greedy. Guesses, such as the draft, are run in the same pass and kept up to the first wrong one."""

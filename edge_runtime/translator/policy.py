@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from edge_runtime.text.hypothesis import Unit, agreed_count
-from edge_runtime.text.units import bare, count_words
+from edge_runtime.text.hypothesis import agreed_count
+from edge_runtime.text.units import count_words
+from edge_runtime.translator.engine import Word
 
-Word = Unit[str]
 MAX_SENTENCE_CHARACTERS = 450  # longer input is translated in parts: models drop clauses from it
-_MAX_LOOP_WORDS = 12
 _MIN_TWO_CLAUSE_WORDS, _LEAST_SHARE = 10, 0.62
 
 
@@ -39,29 +38,6 @@ def committable(
     return count
 
 
-def most_words(source: str) -> float:
-    """A longer translation says things that the source did not."""
-    return 2.5 * count_words(source) + 1
-
-
 def lacks_a_clause(translation: str, whole: str) -> bool:
     """`whole` is the source, or another translation of it."""
     return count_words(whole) >= _MIN_TWO_CLAUSE_WORDS and count_words(translation) < _LEAST_SHARE * count_words(whole)
-
-
-def sane_length(source: str, committed: Sequence[Word], units: Sequence[Word]) -> int:
-    """How many of `units` come before the model loops, or says far more than the source did."""
-    source_words = [bare(word) for word in source.split()]
-    may_repeat = len(set(source_words)) < len(source_words) * 0.6 or len(set(source)) < len(source) * 0.1
-    allowed_words = most_words(source)
-    said: list[str] = []
-    for index, unit in enumerate([*committed, *units], -len(committed)):
-        allowed_words -= count_words(unit.text)
-        said += [bare(unit.text)] * unit.is_word
-        if index >= 0 and unit.is_word and allowed_words < 0:
-            return index
-        for size in range(1, min(len(said) // 3, _MAX_LOOP_WORDS) + 1) if unit.is_word and not may_repeat else ():
-            if index >= 0 and said[-2 * size :] == said[-3 * size : -size] and (size > 1 or said[-4:-3] == said[-1:]):
-                repeats = [at for at, other in enumerate(units[: index + 1]) if other.is_word][-2 * size :]
-                return repeats[0]
-    return len(units)

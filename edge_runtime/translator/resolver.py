@@ -14,8 +14,8 @@ from edge_runtime.memory.literals import literals
 from edge_runtime.text.hypothesis import text_of, tokens_of
 from edge_runtime.text.sentences import CLAUSE_END
 from edge_runtime.text.units import continuation, count_words, has_words
-from edge_runtime.translator.engine import Hop, Request
-from edge_runtime.translator.policy import Word, lacks_a_clause
+from edge_runtime.translator.engine import Hop, Request, Word, is_cut
+from edge_runtime.translator.policy import lacks_a_clause
 from edge_runtime.translator.terms import Enforcer, missing, with_terms_added
 
 # How much of a sentence may be said, with nothing committed, while it could still turn out to be a known phrase.
@@ -128,7 +128,7 @@ class Resolver:
                 fuller = self._clause_by_clause(text)  # if it is no longer, the language is a terse one
                 results[at] = fuller if lacks_a_clause(text_of(results[at]), text_of(fuller)) else results[at]
         return [
-            Answer(text_of(units), probabilities=[unit.probability for unit in units if unit.is_word])
+            Answer(text_of(units), "local", [unit.probability for unit in units if unit.is_word], not is_cut(units))
             if sentence.committed or has_words(text_of(units))
             else Answer(f" {text}", probabilities=[0.0], is_worth_keeping=False)
             for sentence, text, units in zip(sentences, texts, results, strict=True)

@@ -22,12 +22,13 @@ from edge_runtime.store.artifact import Artifact
 from edge_runtime.store.catalogue import pair_prefix
 from edge_runtime.text.hypothesis import Unit, make_units
 from edge_runtime.text.units import count_words, is_unspaced
-from edge_runtime.translator.engine import EncoderDecoder, Request, openings
+from edge_runtime.translator.engine import CUT, EncoderDecoder, Request, most_tokens, openings
 
 SOURCE_PIECES, TARGET_PIECES = "source.spm", "target.spm"  # only Marian has the second
 _SPACE, _END, _UNKNOWN = "▁", "</s>", "<unk>"
 _BATCH_SENTENCES, _MAX_LIVE_WORKERS = 32, 4
-_MAX_TOKENS = 500  # the models have 512 positions
+_MAX_TOKENS = 500  # most models have 512 positions
+_SMALL_MODELS_MAX_TOKENS = 250  # and some 256, which their artifacts do not say
 # T5 has no token for these, though common words need them. Each is known by what stands around it.
 _LACKING_LETTERS = {
     "de": {"Ö": r"[▁-]\?(?:ff|st(?!h)|l(?!t)|ko|rt)", "Ä": r"[▁-]\?(?:nd|r|u|h|lt|gy|th|sth|ng|m|qu|pf)"},
@@ -90,17 +91,17 @@ class Seq2Seq(EncoderDecoder):
             return False
 
         _callbacks.add(on_token)
-        longest = max(max(len(prefix), 3 * len(pieces)) for prefix, pieces in zip(prefixes, sources, strict=True))
+        most = max(_most_tokens(len(pieces), len(prefix)) for prefix, pieces in zip(prefixes, sources, strict=True))
         results = self._model.translate_batch(
             [[*source_lead, *pieces, _END] for pieces in sources],
             prefixes if any(prefixes) else None,
             beam_size=1,
             max_batch_size=_BATCH_SENTENCES,
-            max_decoding_length=min(_MAX_TOKENS, longest + 10),
+            max_decoding_length=most,
             min_decoding_length=len(target_lead) + 1,
             return_attention=aligned,
-            return_scores=aligned,
-            callback=on_token if aligned else None,
+            return_scores=True,
+            callback=on_token,
         )
         translations = []
         for index, (result, pieces, prefix) in enumerate(zip(results, sources, prefixes, strict=True)):
@@ -111,9 +112,9 @@ class Seq2Seq(EncoderDecoder):
                 words = _words_so_far(pieces)
                 positions = [words[column] for column in attention.argmax(axis=1)]
             probabilities = [math.exp(log_probabilities[index].get(step, 0)) for step in range(len(tokens))]
-            translations.append(
-                make_units(tokens, self._spell(tokens, pieces, target), positions, probabilities, len(prefix))[1]
-            )
+            _, units = make_units(tokens, self._spell(tokens, pieces, target), positions, probabilities, len(prefix))
+            has_ended = len(tokens) < most and len(pieces) < _MAX_TOKENS
+            translations.append(units if has_ended else [*units, CUT])
         return translations
 
     def target_tokens(self, text: str) -> list[str]:
@@ -139,6 +140,13 @@ class Seq2Seq(EncoderDecoder):
             return next(guesses, None) or next(unknown, "")
 
         return [(letter(at) if token == _UNKNOWN else token).replace(_SPACE, " ") for at, token in enumerate(tokens)]
+
+
+def _most_tokens(source_tokens: int, prefix_tokens: int) -> int:
+    """Running past a model's positions is an error, so only a long source may go beyond those of a small model."""
+    needed = max(3 * source_tokens, prefix_tokens) + 10
+    generous = min(most_tokens(source_tokens), _SMALL_MODELS_MAX_TOKENS)
+    return min(max(needed, generous), _MAX_TOKENS)
 
 
 def _capitalised(text: str) -> str:

@@ -13,8 +13,8 @@ from itertools import accumulate
 from edge_runtime.memory.glossary import Match, Term
 from edge_runtime.text.hypothesis import Unit, shared_length, text_of, tokens_of
 from edge_runtime.text.units import UNSPACED, bare, count_words, is_unspaced, separator
-from edge_runtime.translator.engine import Request, Translator
-from edge_runtime.translator.policy import Word, sane_length
+from edge_runtime.translator.engine import CUT, Request, Translator, Word, is_cut
+from edge_runtime.translator.runaway import without_runaway
 
 _LETTER = rf"(?:(?![{UNSPACED}])[^\W_])"
 _MAX_ENDING_LETTERS = 2  # a term may be inflected
@@ -89,7 +89,8 @@ class Enforcer:
                 if missing([match], text_of([*committed[at], *units])):
                     units = self._force(requests[at], retry, committed[at], units, match)
             if whole and (left := missing(matches[at], text_of([*committed[at], *units]))):
-                units = [self.unit(with_terms_added(text_of(units), left), 0, 0, 0)]
+                added = self.unit(with_terms_added(text_of(units), left), 0, 0, 0)
+                units = [added, CUT] if is_cut(units) else [added]
             results[at] = units
         return [self._joined(units, found) if found else units for units, found in zip(results, matches, strict=True)]
 
@@ -99,7 +100,7 @@ class Enforcer:
     def _ask(self, requests: Sequence[Request], committed: Sequence[Sequence[Word]], aligned: bool) -> list[list[Word]]:
         results = self._translator.translate(requests, self._source, self._target, aligned=aligned) if requests else []
         return [
-            units[: sane_length(request.text, before, units)]
+            without_runaway(request.text, before, units)
             for request, before, units in zip(requests, committed, results, strict=True)
         ]
 
