@@ -163,6 +163,7 @@ def test_an_interrupted_file_goes_on_to_the_same_result(speak, tmp_path):
     ]
     talk = write_wav(tmp_path / "a.wav", np.concatenate([speak(sentence, 1.7) for sentence in sentences * 3]))
     options = ["run", talk, *INTO_GERMAN, "--json", "--out", tmp_path / "de.wav", "--subtitles", tmp_path / "de.srt"]
+    options.append("--resume")
     with subprocess.Popen([*COMMAND, *options], stdout=subprocess.PIPE) as child:
         next(line for line in child.stdout if b'"translation"' in line and b'"sentence": 3' in line)
         child.send_signal(signal.SIGKILL)

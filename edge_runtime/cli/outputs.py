@@ -79,6 +79,7 @@ class Outputs:
         )
         for name in self._devices.values():
             locate("output", split_channel(name)[0])
+        self._has_old_transcript = bool(transcript_path and transcript_path.exists())
         if len(set(map(Path.resolve, self.paths))) < len(self.paths):
             raise SettingsError("two outputs have the same file name")
         self.on_notice: Callable[[Notice], object] = tell
@@ -149,7 +150,7 @@ class Outputs:
         return [file.path for file in self._files if not file.is_touched]
 
     def write(self, event: Event, *, is_repeat: bool = False) -> None:
-        """A repeat, from an interrupted run, is in the transcript already."""
+        """A repeat, from an interrupted run, is in the transcript already, unless that file has gone since."""
         if self.trace:
             self.trace.write(event)
         if isinstance(event, Speech) and event.lang in self._speech:
@@ -162,7 +163,7 @@ class Outputs:
         elif isinstance(event, Committed):
             if subtitles := self._subtitles.get(event.lang) or self._subtitles.get(""):
                 subtitles.write(event)
-            if self._transcript and not is_repeat:
+            if self._transcript and not (is_repeat and self._has_old_transcript):
                 self._transcript.write(event)
 
     def replay_last_sentence(self) -> None:

@@ -1,12 +1,13 @@
-"""Lets a long file go on where it was interrupted.
+"""`--resume`: lets a long file go on where it was interrupted.
 
 The text that is being written to files is also noted beside them, and the note is removed at the end. A later run with
-the same input and options writes the noted text again, and skips the audio that it came from.
+the same key writes the noted text again, and skips the audio that it came from.
+
+A note is JSON lines: a header with the format's version and the key, and then the events.
 """
 
-import hashlib
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from itertools import pairwise
 from pathlib import Path
@@ -14,27 +15,47 @@ from pathlib import Path
 import numpy as np
 
 from edge_runtime.audio.sources import AudioSource, Block, Earlier
-from edge_runtime.errors import writing
+from edge_runtime.errors import InputError, writing
 from edge_runtime.events import Committed, Event, Transcript
+from edge_runtime.playout.subtitles import timestamp
 from edge_runtime.playout.text_file import TextFile
 
-_VERSION = 1
+_VERSION = 2
 _MIN_GAP_S = 0.4  # a word's time is too rough to cut between sentences that run together
 
 
-class Journal(ExitStack):
-    """The note of an earlier run stays as it is until there is new text, and is then replaced in one step."""
+def note_path(output: Path) -> Path:
+    """Where the note of a run lies, given its first output."""
+    return output.with_name(f".{output.name}.resume")
 
-    def __init__(self, output: Path, source: Path, options: object, kinds: Collection[str]) -> None:
-        """`kinds` are the languages of the translations to note, and "transcript" for the source."""
+
+class Journal(ExitStack):
+    """Reads and writes the note. An earlier run's stays until there is new text, and is then replaced in one step."""
+
+    def __init__(self, path: Path, keys: Mapping[int, str], kinds: Collection[str]) -> None:
+        """`keys` are by version. `kinds` are the languages of the translations to note, and "transcript"."""
         super().__init__()
-        self.path, status = output.with_name(f".{output.name}.resume"), source.stat()
-        job = repr((str(source.resolve()), status.st_size, status.st_mtime_ns, options, sorted(kinds)))
-        self._header = json.dumps({"version": _VERSION, "job": hashlib.sha256(job.encode()).hexdigest()})
+        self.path = path
+        self._header = json.dumps({"version": _VERSION, "job": keys[_VERSION]})
         self._kinds = kinds
-        self.earlier, self.start_s = _whole_sentences(_read(self.path, self._header), len(kinds))
+        self._found_version, found_key, pieces = _read(path)
+        self._is_ours = found_key == keys.get(self._found_version)
+        self.earlier, self.start_s = _whole_sentences(pieces if self._is_ours else [], len(kinds))
         self._last_repeated = max((piece.sentence for piece in self.earlier), default=-1)
         self._file: TextFile | None = None
+
+    def describe_start(self) -> str:
+        """What the user is to be told of an earlier run's note, if there is one."""
+        if not self._found_version:
+            return ""
+        if not self._is_ours:
+            return f"starting afresh: the input, models, phrases or options have changed since {self.path} was written"
+        if not self.earlier:
+            return "starting afresh: the interrupted run had not reached a pause between sentences"
+        doubt = ""
+        if self._found_version == 1:
+            doubt = " (the note is from an earlier release, and cannot tell if a model or phrasebook has changed)"
+        return f"going on from {timestamp(self.start_s)[:-4]}{doubt}; to start afresh, remove {self.path}"
 
     def is_repeat(self, event: Event) -> bool:
         return isinstance(event, Committed) and event.sentence <= self._last_repeated
@@ -62,13 +83,21 @@ def _kind(piece: Committed) -> str:
     return piece.type if isinstance(piece, Transcript) else piece.lang
 
 
-def _read(path: Path, header: str) -> list[Committed]:
+def _read(path: Path) -> tuple[int, str, list[Committed]]:
+    """A note's version, key and text. The version is 0 if there is no note that can be read."""
+    version = 0
+    key = ""
     pieces: list[Committed] = []
     with suppress(OSError, ValueError, LookupError, TypeError):  # the last line may be half written
-        first, *lines = path.read_text(encoding="utf-8").splitlines()
-        for fields in map(json.loads, lines if first == header else ()):
-            pieces.append(Committed.from_dict(fields))
-    return pieces
+        first, *lines = path.read_bytes().splitlines()
+        header = json.loads(first)
+        version = int(header["version"])
+        key = header["job"]
+        for line in lines:
+            pieces.append(Committed.from_dict(json.loads(line)))
+    if version > _VERSION:
+        raise InputError(f"{path} has format {version}; upgrade edge-interpreter to go on from it, or remove it")
+    return version, key, pieces
 
 
 def _whole_sentences(pieces: Sequence[Committed], kinds: int) -> tuple[list[Committed], float]:

@@ -1,6 +1,7 @@
 """`run` and `demo`."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from edge_runtime.audio.speaker import Speaker
 from edge_runtime.cli import options
 from edge_runtime.cli.demo import DemoSource
 from edge_runtime.cli.outputs import Outputs
-from edge_runtime.cli.resume import Journal, Resumed
+from edge_runtime.cli.resume import Journal, Resumed, note_path
+from edge_runtime.cli.resume_key import Job
 from edge_runtime.cli.session import interpret, is_on_terminal
 from edge_runtime.cli.terminal import complain
 from edge_runtime.errors import DeviceError, SettingsError
@@ -19,7 +21,7 @@ from edge_runtime.interpreter import Interpreter
 from edge_runtime.languages import ENGLISH, language_code
 from edge_runtime.loading import Models
 from edge_runtime.planning import Planner
-from edge_runtime.playout.subtitles import timestamp
+from edge_runtime.playout.output_file import check_writable
 from edge_runtime.profiles import load_profile
 
 
@@ -33,6 +35,9 @@ def register(add_command: options.AddCommand) -> None:
     run.add_argument("--raw", type=int, metavar="RATE", help="the input is headerless mono s16le at this rate")
     run.add_argument("--input-device", metavar="NAME", help="the microphone: a name from `devices`, or part of one")
     run.add_argument("--realtime", metavar="URL", help="send all audio to this realtime-translation endpoint")
+    run.add_argument(
+        "--resume", action="store_true", help="note the text beside the output, and go on from there if interrupted"
+    )
     run.set_defaults(handler=_run)
     demo = add_command("demo", "interpret a few sentences that it speaks itself; needs no microphone")
     demo.add_argument(
@@ -65,30 +70,52 @@ def _run(args: argparse.Namespace) -> None:
     if not args.source:
         raise SettingsError("name the language spoken with --from, or two with --between")
     interpreter, outputs = _prepare(args, options.models_from(args))
+    if args.resume:
+        _check_resumable(args, interpreter, outputs)
     if args.input is None:
         source: AudioSource = Microphone(args.input_device)
     else:
         source = AudioFile(args.input) if args.raw is None else RawAudio(args.input, args.raw)
-    is_to_file = bool(outputs.result_paths) and (
-        outputs.result_paths[0].is_file() or not outputs.result_paths[0].exists()
-    )
-    if source.live or not is_to_file or len(interpreter.settings.sources) != 1 or args.speakers or args.realtime:
-        interpret(interpreter, source, outputs, as_json=args.json)
-    else:
+    if args.resume:
         _run_resumable(args, interpreter, source, outputs)
+        return
+    for note in filter(os.path.exists, map(note_path, outputs.result_paths)):
+        complain(f"note: {note} holds the text of an interrupted run; go on from it with --resume, or remove it")
+    interpret(interpreter, source, outputs, as_json=args.json)
+
+
+def _check_resumable(args: argparse.Namespace, interpreter: Interpreter, outputs: Outputs) -> None:
+    if args.input in (None, "-") or _is_not_a_file(Path(args.input)):
+        raise SettingsError("--resume needs a file as the input, since a microphone or pipe cannot be read again")
+    if not outputs.result_paths or _is_not_a_file(outputs.result_paths[0]):
+        raise SettingsError("--resume needs a file to write: name one with --out, --subtitles or --transcript")
+    if len(interpreter.settings.sources) != 1:
+        raise SettingsError("--resume needs one language after --from")
+    if args.speakers:
+        raise SettingsError("--resume cannot be used with --speakers, whose numbers would start again")
+    if args.realtime:
+        raise SettingsError("--resume cannot be used with --realtime")
+    check_writable(note_path(outputs.result_paths[0]))
+
+
+def _is_not_a_file(path: Path) -> bool:
+    """Whether it is something else, such as a pipe."""
+    return path.exists() and not path.is_file()
 
 
 def _run_resumable(args: argparse.Namespace, interpreter: Interpreter, source: AudioSource, outputs: Outputs) -> None:
-    interpreter.load()
-    settings = interpreter.settings
-    kinds = [*settings.targets, *[Transcript.type] * bool(args.transcript or not settings.targets)]
-    job = (settings, args.raw, interpreter.aids.glossary.get()[1])
-    with Journal(outputs.result_paths[0], Path(args.input), job, kinds) as journal:
-        if journal.earlier:
-            complain(f"note: going on from {timestamp(journal.start_s)[:-4]}; to start afresh, remove {journal.path}")
+    kinds = list(interpreter.settings.targets)
+    if args.transcript or not kinds:
+        kinds.append(Transcript.type)
+    job = Job(interpreter, Path(args.input), args.raw, args.transcript, kinds)
+    with Journal(note_path(outputs.result_paths[0]), job.keys(), kinds) as journal:
+        if start := journal.describe_start():
+            complain(f"note: {start}")
         is_done = interpret(interpreter, Resumed(source, journal), outputs, as_json=args.json, journal=journal)
     if is_done:
         journal.path.unlink(missing_ok=True)
+    elif journal.path.exists():
+        complain(f"note: the text so far is in {journal.path}, and the same command goes on from there")
 
 
 def _demo(args: argparse.Namespace) -> None:
