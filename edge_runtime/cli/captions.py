@@ -11,8 +11,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from edge_runtime.audio.sources import AudioSource, Block
-from edge_runtime.cli.terminal import fit, tell
+from edge_runtime.cli.terminal import complain, fit, tell
 from edge_runtime.events import Committed, Draft, Event, Notice, Ready, Translation
+from edge_runtime.playout import doubt
+from edge_runtime.playout.speaker_label import speaker_of
 from edge_runtime.settings import AUTO
 
 _DIM, _PLAIN = "\x1b[2m", "\x1b[0m"
@@ -56,19 +58,25 @@ class JsonLines:
 
 
 class PlainLines:
-    """One line a finished sentence. With a single language there is no label, so the output is plain text."""
+    """One line a finished sentence. With a single language there is no label, so the output is plain text.
+
+    On a terminal, doubtful words are marked in the line. A program that reads the lines would take the marks for text,
+    so a pipe gets none, and the marked line goes to standard error.
+    """
 
     def __init__(self, langs: Sequence[str]) -> None:
         self._has_labels = len(set(langs)) != 1 or AUTO in langs
-        self._sentences: dict[str, str] = defaultdict(str)
-        self._speakers: dict[str, int | None] = {}
+        self._sentences: dict[str, list[Committed]] = defaultdict(list)  # the open one of each language
+        self._has_explained_doubt = False
 
     def show(self, event: Event) -> None:
         if isinstance(event, Notice):
             tell(event)
         elif isinstance(event, Committed):
-            self._speakers[event.lang] = event.speaker
-            self._sentences[event.lang] += event.text
+            if not self._has_explained_doubt and doubt.has_doubt([event]):
+                self._has_explained_doubt = True
+                complain(f"note: {doubt.EXPLANATION}")
+            self._sentences[event.lang].append(event)
             if event.final:
                 self._print_sentence(event.lang)
 
@@ -77,12 +85,24 @@ class PlainLines:
             self._print_sentence(lang)
 
     def _print_sentence(self, lang: str) -> None:
-        if sentence := self._sentences.pop(lang).strip():
-            sys.stdout.write(f"{self._label(lang)}{sentence}\n")
+        label = self._label(lang)
+        pieces = self._sentences.pop(lang)
+        plain = "".join(piece.text for piece in pieces).strip()
+        marked = doubt.marked_text(pieces).strip()
+        if not plain:
+            return
+        if sys.stdout.isatty():
+            sys.stdout.write(f"{label}{marked}\n")
+            return
+        sys.stdout.write(f"{label}{plain}\n")
+        if marked != plain:
+            complain(f"doubtful: {label}{marked}")
 
     def _label(self, lang: str) -> str:
-        speaker = self._speakers.get(lang)
-        return f"{lang}: " * self._has_labels + f"[{speaker}] " * bool(speaker)
+        label = f"{lang}: " if self._has_labels else ""
+        if speaker := speaker_of(self._sentences[lang]):
+            label += f"[{speaker}] "
+        return label
 
 
 View = JsonLines | PlainLines
@@ -140,7 +160,7 @@ class LiveCaptions(PlainLines):
         columns, rows = shutil.get_terminal_size().columns - 1, []
         for lang in self._langs:
             label, draft = self._label(lang), self._drafts[lang]
-            text = fit((self._sentences.get(lang, "") + draft).lstrip(), columns - len(label))
+            text = fit((doubt.marked_text(self._sentences[lang]) + draft).lstrip(), columns - len(label))
             split = max(0, len(text) - len(draft))
             rows.append(f"{label}{text[:split]}{_DIM}{text[split:]}{_PLAIN}")
         cells = round(_METER_CELLS * min(1.0, max(0.0, 1 - self._meter.level_db / _METER_FLOOR_DB)))

@@ -52,7 +52,7 @@ class Outputs:
     """Where a command's events go. All are checked here, before any work, and a file is opened at its first write.
 
     `take_turns` means that only one of the languages is spoken at a time. With no `written` languages, subtitles are
-    of whatever is heard.
+    of whatever is heard. `source` is the language spoken, if only one can be.
     """
 
     def __init__(
@@ -62,6 +62,7 @@ class Outputs:
         speech_path: Path | None,
         device_name: str | None,
         written: Sequence[str] = (),
+        source: str | None = None,
         subtitle_path: Path | None = None,
         transcript_path: Path | None = None,
         trace_path: Path | None = None,
@@ -72,6 +73,7 @@ class Outputs:
         self._transcript_path = transcript_path
         self._trace_path = trace_path
         self._written = written
+        self._source = source
         for path in self.paths:
             check_writable(path)
         self._devices = (
@@ -122,7 +124,8 @@ class Outputs:
 
             def entered(file: File) -> File:
                 self._files.append(file)
-                return stack.enter_context(file)
+                stack.enter_context(file)
+                return file
 
             for lang, name in self._devices.items():
                 speaker = Speaker(name, on_notice=lambda notice: self.on_notice(notice))
@@ -132,7 +135,7 @@ class Outputs:
             for lang, path in self._subtitle_paths.items():
                 self._subtitles[lang] = entered(SubtitleFile(path))
             if self._transcript_path:
-                self._transcript = entered(TranscriptFile(self._transcript_path, self._written))
+                self._transcript = entered(TranscriptFile(self._transcript_path, self._written, self._source))
             if self._trace_path:
                 self.trace = entered(TraceFile(self._trace_path))
             self._stack = stack.pop_all()

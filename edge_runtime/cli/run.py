@@ -152,6 +152,7 @@ def _prepare(args: argparse.Namespace, models: Models) -> tuple[Interpreter, Out
     outputs = Outputs(
         spoken=settings.targets if settings.speak else (),
         written=settings.targets,
+        source=settings.source if len(settings.sources) == 1 else None,
         speech_path=args.out,
         subtitle_path=args.subtitles,
         transcript_path=args.transcript,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from edge_runtime.errors import SettingsError
 from edge_runtime.events import Committed
+from edge_runtime.playout.speaker_label import speaker_of
 from edge_runtime.playout.text_file import TextFile
 from edge_runtime.text.sentences import split_long
 from edge_runtime.text.units import has_words, is_unspaced
@@ -41,14 +42,27 @@ class CueBuilder:
     def __init__(self) -> None:
         self._open: Cue | None = None
         self._closed: Cue | None = None  # held until the next one's start shows how long it may stay
+        self._waiting: list[Committed] = []  # for the end of their sentence, which settles its speaker
 
     def add(self, piece: Committed) -> list[Cue]:
+        self._waiting.append(piece)
+        return self._place_waiting() if piece.final or piece.speaker is None else []
+
+    def finish(self) -> list[Cue]:
+        return self._place_waiting() + self._close() + self._release(float("inf"))
+
+    def _place_waiting(self) -> list[Cue]:
+        pieces, self._waiting = self._waiting, []
+        speaker = speaker_of(pieces)
+        return [cue for piece in pieces for cue in self._place(replace(piece, speaker=speaker))]
+
+    def _place(self, piece: Committed) -> list[Cue]:
         cues, start_s = [], piece.start
         for part in split_long(piece.text, _line_width(piece.text)):
             end_s = start_s + (piece.end - piece.start) * len(part) / len(piece.text)
             if self._open and has_words(part):
                 too_long = len(_lines(self._open.text + part + ".")) > 2 or end_s - self._open.start_s > _MAX_CUE_S
-                cues += self._close() if too_long or piece.speaker != self._open.speaker else []
+                cues += self._close() if too_long else []
             before = self._open or Cue(
                 "", max(start_s, self._closed.end_s if self._closed else 0), start_s, piece.speaker
             )
@@ -57,9 +71,6 @@ class CueBuilder:
                 end_s,
             )
         return cues + (self._close() if piece.final else [])
-
-    def finish(self) -> list[Cue]:
-        return self._close() + self._release(float("inf"))
 
     def _close(self) -> list[Cue]:
         cue, self._open = self._open, None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from edge_runtime.events import Committed, Event, Speech, Transcript
 from edge_runtime.memory.glossary import Term, TermIndex
+from edge_runtime.playout.doubt import doubtful_words
 
 MAX_WAITING_SENTENCES = 500
 
@@ -16,6 +17,10 @@ class _Sentence:
     is_cleared: bool = False
     is_held: bool = False
 
+    @property
+    def said(self) -> list[Transcript]:
+        return [event for event in self.events if isinstance(event, Transcript)]
+
 
 @dataclass(frozen=True, slots=True)
 class Held(Event):
@@ -23,6 +28,7 @@ class Held(Event):
     sentence: int
     text: str
     terms: Sequence[str]
+    doubtful: Sequence[str]  # the words that may have been misheard
 
 
 class Review:
@@ -48,16 +54,14 @@ class Review:
             if event.final:
                 found = [match.term.source for match in self._terms.find(sentence.text)]
                 sentence.is_held, sentence.is_cleared = bool(found), not found
-                yield from (Held(event.sentence, sentence.text.strip(), found),) if found else ()
+                if found:
+                    yield Held(event.sentence, sentence.text.strip(), found, doubtful_words(sentence.said))
         yield from self._release()
 
-    def first_piece(self, number: int) -> Committed | None:
+    def held_pieces(self, number: int) -> list[Transcript]:
+        """What was said in a sentence, if it is being held."""
         sentence = self._waiting.get(number)
-        return (
-            next((e for e in sentence.events if isinstance(e, Transcript)), None)
-            if sentence and sentence.is_held
-            else None
-        )
+        return sentence.said if sentence and sentence.is_held else []
 
     def decide(self, number: int, replacement: Sequence[Committed | Speech] | None) -> list[Event]:
         """None approves it. An empty replacement withholds it."""

@@ -135,9 +135,9 @@ class Room:
 
     async def decide(self, number: int, correction: str | None) -> bool:
         """Approve a held sentence, or put other words, or none, in its place. False if it is not held here."""
-        if not (self._review and (piece := self._review.first_piece(number))):
+        if not (self._review and (said := self._review.held_pieces(number))):
             return False
-        replacement = None if correction is None else await asyncio.to_thread(self._corrected, piece, correction)
+        replacement = None if correction is None else await asyncio.to_thread(self._corrected, said, correction)
         self.post(HOST, {"": {"type": "decided", "sentence": number}})
         await self._publish(self._review.decide(number, replacement))
         return True
@@ -194,10 +194,13 @@ class Room:
                 else:
                     self.post(HOST, {"": event.to_dict()})
 
-    def _corrected(self, piece: Committed, text: str) -> list[Committed | Speech]:
+    def _corrected(self, said: Sequence[Committed], text: str) -> list[Committed | Speech]:
+        """The host's words and their translations, for the time that the sentence took."""
         if not (text.strip() and self.interpreter):
             return []
-        times, voices = (piece.start, piece.end, piece.sentence, True), self.interpreter.load().plans()[0].voices
+        piece = said[0]
+        times = (piece.start, said[-1].end, piece.sentence, True)
+        voices = self.interpreter.load().plans()[0].voices
         events: list[Committed | Speech] = [Transcript(piece.lang, text.strip(), *times)]
         for lang in self.spec.targets:
             (translation,) = self.interpreter.translate([text], lang)

@@ -1,8 +1,8 @@
-"""Who is speaking in one stream, moment by moment."""
+"""Diarisation: who is speaking in one stream, moment by moment, and so who said each sentence."""
 
 from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,15 @@ _TURN_PAUSE_S, _SPEECH_TAIL_S = 0.5, 0.1
 _KEPT_MOMENTS = 200
 _MOMENTS_TO_BE_SURE = 4
 _SMOOTHING_S = 1.0
+_KEPT_SENTENCES = 100
+
+
+@dataclass(slots=True)
+class _Sentence:
+    start_s: float
+    end_s: float
+    speaker: int = 1
+    is_settled: bool = False
 
 
 class SpeakerStream:
@@ -25,6 +34,7 @@ class SpeakerStream:
         self._window: deque[Chunk] = deque(maxlen=_WINDOW_CHUNKS)
         self._moments: deque[tuple[float, int]] = deque(maxlen=_KEPT_MOMENTS)  # a second of input, and its speaker
         self._unheard = self._turn_moments = 0
+        self._sentences: dict[int, _Sentence] = {}  # by number
 
     def hear(self, chunk: Chunk) -> None:
         if chunk.silence_s <= _SPEECH_TAIL_S and len(chunk.samples):
@@ -56,4 +66,19 @@ class SpeakerStream:
         return votes.most_common(1)[0][0] if votes else 1
 
     def label(self, events: Sequence[Event]) -> list[Event]:
-        return [replace(e, speaker=self.speaker_at(e.start, e.end)) if isinstance(e, Committed) else e for e in events]
+        """Give each piece of text the speaker of its sentence: the one who has spoken most of it so far.
+
+        The first piece that closes a sentence settles it, for the transcript and the translations alike.
+        """
+        return [replace(e, speaker=self._speaker_of(e)) if isinstance(e, Committed) else e for e in events]
+
+    def _speaker_of(self, piece: Committed) -> int:
+        sentence = self._sentences.setdefault(piece.sentence, _Sentence(piece.start, piece.end))
+        if not sentence.is_settled:
+            sentence.start_s = min(sentence.start_s, piece.start)
+            sentence.end_s = max(sentence.end_s, piece.end)
+            sentence.speaker = self.speaker_at(sentence.start_s, sentence.end_s)
+            sentence.is_settled = piece.final
+        if len(self._sentences) > _KEPT_SENTENCES:
+            del self._sentences[min(self._sentences)]
+        return sentence.speaker
