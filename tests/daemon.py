@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import requests
-from support import COMMAND, blocks, wait_until
+from support import COMMAND, blocks, free_port, tool, wait_until
 from websockets.sync.client import connect
 
 from edge_runtime.audio.samples import to_int16
@@ -64,6 +64,19 @@ def running(*options, token=TOKEN, **variables):
             finally:
                 process.terminate()
         assert not re.search(f"Traceback|background failed|{TOKEN}", daemon.log()), daemon.log()
+
+
+@contextmanager
+def redis_server(folder):
+    """Gives the process and its address."""
+    port = free_port()
+    command = [tool("valkey-server", "redis-server"), "--port", str(port), "--bind", "127.0.0.1", "--save", ""]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=folder) as server:
+        try:
+            next(line for line in server.stdout if b"eady to accept" in line)
+            yield server, f"redis://127.0.0.1:{port}"
+        finally:
+            server.terminate()
 
 
 def send_audio(socket, samples):

@@ -13,12 +13,24 @@ import numpy as np
 import psutil
 import pytest
 import requests
-from daemon import MODELS, TOKEN, closes, read_until, running, said, send_audio
-from support import TRAIN, WEATHER, error_of, error_rate, free_port, saved, tool, transcribe, wait_until, write_wav
+from daemon import MODELS, TOKEN, closes, read_until, redis_server, running, said, send_audio
+from support import (
+    TRAIN,
+    WEATHER,
+    error_of,
+    error_rate,
+    free_port,
+    json_events,
+    saved,
+    transcribe,
+    wait_until,
+    write_wav,
+)
 from websockets.exceptions import InvalidStatus
 
 from edge_runtime import InputError
 from edge_runtime.audio.samples import resample
+from edge_runtime.events import DOUBTFUL_BELOW
 from edge_runtime.memory.rows import Document
 from edge_runtime.server.engines import Engines
 
@@ -53,6 +65,7 @@ def test_a_room_translates_only_what_is_listened_to_and_listeners_resume(daemon,
     assert "Bruder" in said(whole) and {event.get("lang") for event in heard} == {None, "en", "de"}
     assert {event["type"] for event in whole} <= {"ready", "draft", "translation"}
     kept = [event for event in whole if "id" in event]
+    assert all(0 <= event["confidence"] <= 1 for event in kept) and whole[0]["doubtful_below"] == DOUBTFUL_BELOW
     with daemon.listener(room, f"lang=de&after={kept[0]['id']}") as back:
         assert [event for event in read_until(back, closes("translation", 1)) if "id" in event] == kept[1:]
     again = [event for event in daemon.say("/rooms/hall/speak", talk) if event["type"] == "transcript"]
@@ -102,6 +115,13 @@ def test_review_holds_a_sentence_and_those_after_it(daemon, talk, decision, expe
         events = read_until(listener, closes("translation", 1))
     assert expected in said(events).partition("Wetter")[0] and ("Bruder" in said(events)) == (expected == "Bruder")
     assert "draft" not in {event["type"] for event in events}
+
+
+def test_a_recordings_notices_come_back_with_its_text(daemon, talk, tmp_path):
+    data = write_wav(tmp_path / "cut.wav", talk).read_bytes()[:100_000]
+    events = json_events(daemon.ask("POST", "/v1/files/interpret?from=en", data=data).text)
+    assert "truncated" in [event["code"] for event in events if event["type"] == "notice"]
+    assert all("progress" in event for event in events[:-1]) and events[-1]["type"] == "end"
 
 
 def test_bad_messages_get_typed_errors_and_the_stream_goes_on(daemon, speak):
@@ -280,29 +300,23 @@ def test_with_tls_listeners_get_a_plain_port_of_their_own(t5, certificate):
 
 
 def test_two_replicas_share_a_room_its_glossary_and_its_events(t5, speak, tmp_path):
-    port = free_port()
-    command = [tool("valkey-server", "redis-server"), "--port", str(port), "--bind", "127.0.0.1", "--save", ""]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=tmp_path) as server:
-        try:
-            next(line for line in server.stdout if b"eady to accept" in line)
-            shared = {"EDGE_INTERPRET_REDIS": f"redis://127.0.0.1:{port}"}
-            with running(*MODELS, **shared) as first, running(*MODELS, **shared) as second:
-                room = first.open_room("both")
-                wait_until(lambda: second.ask("GET", "/rooms/both").ok)
-                second.ask("PUT", "/rooms/both/glossary", data="train,Bimmelbahn")
-                second.ask("PUT", "/rooms/both/phrasebook", data="Thank you.,Firma dankt.")
-                wait_until(lambda: first.ask("GET", "/rooms/both").json()["phrasebook"])
-                with second.listener(room, "lang=de") as listener, first.socket("/rooms/both/speak") as speaker:
-                    assert refusal(lambda: second.socket("/rooms/both/speak"))[1] == "room_busy"
-                    send_audio(speaker, np.concatenate([speak(TRAIN, 1.6), speak("Thank you.", 2)]))
-                    events = read_until(listener, closes("translation", 1))
-                assert "Bimmelbahn" in said(events) and said(events).endswith("Firma dankt.")
-                with first.listener(room, "lang=de&after=0") as moved:
-                    assert said(read_until(moved, closes("translation", 1))) == said(events)
-                server.terminate()
-                assert said(first.say("/v1/stream?from=en", speak(TRAIN)), "transcript") == TRAIN
-        finally:
+    with redis_server(tmp_path) as (server, url):
+        shared = {"EDGE_INTERPRET_REDIS": url}
+        with running(*MODELS, **shared) as first, running(*MODELS, **shared) as second:
+            room = first.open_room("both")
+            wait_until(lambda: second.ask("GET", "/rooms/both").ok)
+            second.ask("PUT", "/rooms/both/glossary", data="train,Bimmelbahn")
+            second.ask("PUT", "/rooms/both/phrasebook", data="Thank you.,Firma dankt.")
+            wait_until(lambda: first.ask("GET", "/rooms/both").json()["phrasebook"])
+            with second.listener(room, "lang=de") as listener, first.socket("/rooms/both/speak") as speaker:
+                assert refusal(lambda: second.socket("/rooms/both/speak"))[1] == "room_busy"
+                send_audio(speaker, np.concatenate([speak(TRAIN, 1.6), speak("Thank you.", 2)]))
+                events = read_until(listener, closes("translation", 1))
+            assert "Bimmelbahn" in said(events) and said(events).endswith("Firma dankt.")
+            with first.listener(room, "lang=de&after=0") as moved:
+                assert said(read_until(moved, closes("translation", 1))) == said(events)
             server.terminate()
+            assert said(first.say("/v1/stream?from=en", speak(TRAIN)), "transcript") == TRAIN
 
 
 def test_the_official_client_is_served(daemon, speak, models, tmp_path):

@@ -1,13 +1,16 @@
 """The pages, in Chromium with a file for its microphone. Set SCREENSHOTS to a folder to keep pictures of them."""
 
+import json
 import os
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from daemon import MODELS, TOKEN, running
+import redis
+from daemon import MODELS, TOKEN, redis_server, running
 from playwright.sync_api import expect, sync_playwright
-from support import TRAIN, WEATHER, saved, tool, write_wav
+from support import TRAIN, WEATHER, json_events, saved, tool, write_wav
 
 MARKUP = "<img src=x onerror=alert(1)><b>fett</b>"
 COUNT_CLIPS = """
@@ -115,3 +118,52 @@ def test_a_reviewed_sentence_stays_text_in_every_script(browser, cloud, speak):
             picture(phone, lang)
         expect(phones["ar"].get_by_label("Captions")).to_have_attribute("dir", "rtl")
         expect(host.locator("#held section")).to_have_count(0)
+
+
+def test_doubt_and_notices_from_another_replica_reach_the_pages_and_the_minutes(browser, t5, tmp_path):
+    with redis_server(tmp_path) as (_, url), running(*MODELS, token="", EDGE_INTERPRET_REDIS=url) as daemon:
+        room = daemon.open_room("hall")
+
+        def share(audience, **fields):
+            number = time.time_ns() // 1000
+            entry = {"id": number, "audience": audience, "forms": {"": json.dumps(fields | {"id": number})}}
+            message = {"from": "other", "room": "hall", "key": room["key"][:8], "kind": "entry"} | entry
+            with redis.Redis.from_url(url) as client:
+                client.xadd("edge-interpreter:1:events", {"m": json.dumps(message)})
+
+        def say(lang, text, sentence=1, **fields):
+            kind = "transcript" if lang == "en" else "translation"
+            place = {"start": sentence, "end": sentence + 1, "sentence": sentence, "final": text.endswith(".")}
+            share(lang, type=kind, lang=lang, text=text, **place, **fields)
+
+        host = browser.new_page(viewport={"width": 1200, "height": 900})
+        phone = browser.new_page(viewport={"width": 390, "height": 500})
+        overlay = browser.new_page(viewport={"width": 960, "height": 540})
+        host.goto(daemon.url)
+        for page, query in ((phone, "?lang=de#"), (overlay, "?overlay&lang=de#")):
+            page.goto(room["link"].replace("#", query))
+        expect(host.locator("#count-de")).to_contain_text("2 listening")
+        say("en", "Good morning.", sentence=0)  # as the first release stored them, with no confidence
+        say("de", "Guten Morgen.", sentence=0)
+        expect(phone.get_by_label("Captions")).to_have_text("Guten Morgen.")
+        expect(phone.get_by_text("may be wrong")).to_be_hidden()
+        for text, confidence in [(" He takes the", 0.9), (" crane", 0.3), (" to work.", 0.5)]:
+            say("en", text, confidence=confidence)
+        for text, confidence in [(" Er nimmt", 0.9), (" den", 0.4), (" <b>Kran</b>", 0.2), (" zur Arbeit.", 0.8)]:
+            say("de", text, confidence=confidence)
+        share("host", type="notice", code="other_language", message="someone is speaking German")
+        share("host", type="notice", code="unclear", message="some speech was not understood")
+        expect(host.get_by_label("Notices").get_by_role("listitem")).to_contain_text(["German", "not understood"])
+        expect(phone.locator("#announced")).to_contain_text("Part of that may be wrong")
+        for name, page in {"host": host, "phone": phone, "overlay": overlay}.items():
+            mark = page.locator(".captions:lang(de) .doubtful")
+            expect(mark).to_have_text(["den <b>Kran</b>"])
+            expect(mark).to_have_css("text-decoration-style", "dotted")
+            assert mark.evaluate("mark => getComputedStyle(mark, '::after').content") == '"(?)"'
+            expect(page.get_by_text("Marked words may be wrong").first).to_be_visible()
+            picture(page, f"doubt-{name}")
+        share("host", type="held", sentence=2, text="Sell the crane.", terms=["sell"], doubtful=["crane"])
+        expect(host.locator("#held")).to_contain_text("May have been misheard: crane")
+        assert "en: He takes the [? crane] to work." in daemon.ask("GET", "/rooms/hall/transcript.txt").text
+        old, new = json_events(daemon.ask("GET", "/rooms/hall/transcript.jsonl").text)
+        assert (old["confidence"], new["confidence"]) == ({"en": 1, "de": 1}, {"en": 0.3, "de": 0.2})

@@ -13,7 +13,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from edge_runtime.errors import InterpreterError, SettingsError
-from edge_runtime.events import Committed
+from edge_runtime.events import Committed, Notice
 from edge_runtime.memory.rows import Document
 from edge_runtime.playout.subtitles import subtitles_of
 from edge_runtime.playout.transcript import Pairs
@@ -23,6 +23,7 @@ from edge_runtime.server.jobs import Upload, admitted, interpret_file, json_body
 from edge_runtime.server.limits import RefusalError
 from edge_runtime.server.log import as_json
 from edge_runtime.server.room import Room, Spec
+from edge_runtime.settings import AUTO
 from edge_runtime.text.units import has_words
 
 
@@ -101,7 +102,7 @@ def routes(hub: Hub, listener_base: Callable[[str], str]) -> APIRouter:
             raise SettingsError(
                 f"ask for .txt or .jsonl, or for .srt or .vtt with a `lang` of {', '.join(room.languages)}"
             )
-        return PlainTextResponse(await asyncio.to_thread(lambda: _written(room.pieces(), kind, lang)))
+        return PlainTextResponse(await asyncio.to_thread(lambda: _written(room.spec, room.pieces(), kind, lang)))
 
     @router.post("/v1/files/interpret")
     async def interpret(request: Request) -> Response:
@@ -119,6 +120,7 @@ def routes(hub: Hub, listener_base: Callable[[str], str]) -> APIRouter:
 
         async def lines() -> AsyncIterator[str]:
             pieces = []
+            progress = 0.0
             with held:
                 try:
                     async with aclosing(interpret_file(hub, interpreter, upload)) as events:
@@ -126,21 +128,25 @@ def routes(hub: Hub, listener_base: Callable[[str], str]) -> APIRouter:
                             if isinstance(event, Committed):
                                 pieces.append(event)
                                 progress = round(min(1.0, event.end / (upload.duration_s or float("inf"))), 3)
+                            if isinstance(event, Committed | Notice):
                                 yield as_json(event.to_dict() | {"progress": progress}) + "\n"
                 except (InterpreterError, RefusalError) as error:
                     yield as_json({"type": "error", **RefusalError.of(error).body()}) + "\n"
-            files = {f"{lang}.srt": _written(pieces, "srt", lang) for lang in dict.fromkeys(p.lang for p in pieces)}
-            yield as_json({"type": "end", "files": files | {"txt": _written(pieces, "txt", "")}}) + "\n"
+            files = {
+                f"{lang}.srt": _written(spec, pieces, "srt", lang) for lang in dict.fromkeys(p.lang for p in pieces)
+            }
+            yield as_json({"type": "end", "files": files | {"txt": _written(spec, pieces, "txt", "")}}) + "\n"
 
         return StreamingResponse(lines(), media_type="application/x-ndjson")
 
     return router
 
 
-def _written(pieces: list[Committed], kind: str, lang: str) -> str:
+def _written(spec: Spec, pieces: list[Committed], kind: str, lang: str) -> str:
     if kind in ("srt", "vtt"):
         return subtitles_of((piece for piece in pieces if piece.lang == lang), is_vtt=kind == "vtt")
-    pairs = Pairs((), as_json=kind == "jsonl")
+    is_source_known = spec.source != AUTO and "," not in spec.source
+    pairs = Pairs((), as_json=kind == "jsonl", source=spec.source if is_source_known else None)
     for piece in pieces:
         pairs.keep(piece)
     return pairs.finish()

@@ -10,6 +10,7 @@ from fastapi import APIRouter, WebSocket
 from edge_runtime.audio.samples import MODEL_RATE, check_rate
 from edge_runtime.audio.sources import END_OF_UTTERANCE
 from edge_runtime.errors import SettingsError
+from edge_runtime.events import DOUBTFUL_BELOW
 from edge_runtime.languages import language_code
 from edge_runtime.server import limits
 from edge_runtime.server.guard import is_same
@@ -81,6 +82,7 @@ def _offered(room: Room, spelling: str) -> str:
 
 def _ready(room: Room, *, for_host: bool) -> dict[str, Any]:
     fields = {"type": "ready", "from": room.spec.source, "languages": room.languages, "last_id": room.log.last_id}
+    fields["doubtful_below"] = DOUBTFUL_BELOW
     interpreter = room.interpreter
     fields["spoken"] = room.spec.targets if not interpreter or interpreter.settings.speak else ()
     return fields | {"start": room.end_s, "models": interpreter.load().names if for_host and interpreter else {}}

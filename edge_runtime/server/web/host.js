@@ -1,7 +1,8 @@
 import { Microphone } from "./microphone.js";
-import { Captions, Follower, byId, element, languageName } from "./shared.js";
+import { Captions, Follower, byId, doubtLegend, element, languageName } from "./shared.js";
 
 const REFRESH_MS = 3000;
+const KEPT_NOTICES = 5;
 const targets = new Set();
 let room, follower, microphone, captions;
 
@@ -61,7 +62,7 @@ async function enter(name) {
   Object.assign(byId("link"), { href: room.link, textContent: room.link });
   byId("overlay").href = room.link.replace("#", `?overlay&lang=${Object.keys(room.listeners)[0]}#`);
   byId("local").hidden = !/\/\/(127\.|localhost|\[::1\])/.test(room.link);
-  for (const id of ["languages", "held", "results"]) byId(id).replaceChildren();
+  for (const id of ["languages", "held", "notices", "results"]) byId(id).replaceChildren();
   captions = {};
   const languages = [...room.from.split(",").filter((code) => code !== "auto"), ...room.to];
   languages.forEach(captionsIn);
@@ -77,8 +78,9 @@ function captionsIn(lang) {
   if (!captions[lang]) {
     const box = element("div", { className: "captions", tabIndex: 0 });
     const heading = element("h2", {}, `${english(lang)} `, element("span", { id: `count-${lang}`, className: "soft" }));
-    byId("languages").append(element("section", { className: "card" }, heading, box));
-    captions[lang] = new Captions(box, lang);
+    const legend = doubtLegend();
+    byId("languages").append(element("section", { className: "card" }, heading, box, legend));
+    captions[lang] = new Captions(box, lang, legend);
   }
   return captions[lang];
 }
@@ -92,11 +94,18 @@ async function refresh() {
 function onEvent(event) {
   if (event.type === "held") hold(event);
   else if (event.type === "decided") byId(`held-${event.sentence}`)?.remove();
-  else if (event.type === "notice") tell(event.message);
+  else if (event.type === "notice") addNotice(event.message, event.id ? new Date(event.id / 1000) : new Date());
   else if (event.text !== undefined) captionsIn(event.lang).show(event);
 }
 
-function hold({ sentence, text, terms }) {
+// The latest few stay, each with its time, so that one is not lost to the next and a repeat shows.
+function addNotice(message, time) {
+  const notices = byId("notices");
+  notices.append(element("li", {}, element("span", { className: "soft" }, time.toLocaleTimeString()), ` ${message}`));
+  if (notices.children.length > KEPT_NOTICES) notices.firstChild.remove();
+}
+
+function hold({ sentence, text, terms, doubtful = [] }) {
   const box = element("textarea", { value: text, dir: "auto" });
   const decide = (correction) => guarded(() => ask(`${roomPath()}/review/${sentence}`, "POST", JSON.stringify({ text: correction() })));
   const buttons = [
@@ -104,7 +113,9 @@ function hold({ sentence, text, terms }) {
     element("button", { onclick: decide(() => "") }, "Withhold"),
   ];
   const label = element("label", {}, `Held for: ${terms.join(", ")}`, box);
-  byId("held").append(element("section", { id: `held-${sentence}`, className: "card" }, label, element("div", { className: "row" }, ...buttons)));
+  const doubts = element("p", { hidden: !doubtful.length }, `May have been misheard: ${doubtful.join("; ")}`);
+  const row = element("div", { className: "row" }, ...buttons);
+  byId("held").append(element("section", { id: `held-${sentence}`, className: "card" }, label, doubts, row));
 }
 
 async function toggleMicrophone() {
@@ -144,6 +155,9 @@ function interpretFile(file) {
       const files = Object.entries(events.at(-1)?.files ?? {});
       byId("progress").hidden = true;
       byId("results").replaceChildren(...files.map(([ending, text]) => element("button", { onclick: () => save(name(ending), text) }, name(ending))));
+      for (const event of events) {
+        if (event.type === "notice") addNotice(`${file.name}: ${event.message}`, new Date());
+      }
       const error = events.find((event) => event.error)?.error;
       if (error || !files.length) reject(new Error(error?.message ?? "The upload failed. A file may have 200 MB."));
       else resolve();

@@ -1,4 +1,4 @@
-import { Captions, Follower, byId, element, languageName } from "./shared.js";
+import { Captions, Follower, byId, doubtLegend, element, languageName } from "./shared.js";
 
 const MAX_AUDIO_BACKLOG_S = 20;
 const OVERLAY_CLEAR_MS = 8000;
@@ -6,6 +6,7 @@ const query = new URLSearchParams(location.search);
 const path = `/rooms/${location.pathname.split("/").pop()}/listen`;
 const key = location.hash.slice(1);
 const isOverlay = query.has("overlay");
+const legend = doubtLegend();
 let follower, captions, player, spokenLanguages, clearing;
 let sizeRem = Number(localStorage.size) || 1.75;
 
@@ -40,6 +41,11 @@ function onState(failures) {
   else tell(byId("captions").textContent ? "" : "Waiting for the speaker…");
 }
 
+function announce({ text, hasDoubt }, lang) {
+  byId("announced").replaceChildren(element("p", { lang }, text));
+  if (hasDoubt) byId("announced").append(element("p", {}, "Part of that may be wrong."));
+}
+
 function onEvent(event) {
   if (event.type === "speech") {
     player?.play(event);
@@ -49,16 +55,16 @@ function onEvent(event) {
     if (event.text) tell("");
     const sentence = captions.show(event);
     // A screen reader gets whole sentences, and none while the voice speaks them.
-    if (sentence && !player) byId("announced").replaceChildren(element("p", { lang: event.lang }, sentence));
+    if (sentence?.text && !player) announce(sentence, event.lang);
     clearTimeout(clearing);
-    if (isOverlay) clearing = setTimeout(() => { captions = new Captions(byId("captions"), event.lang); }, OVERLAY_CLEAR_MS);
+    if (isOverlay) clearing = setTimeout(() => { captions = new Captions(byId("captions"), event.lang, legend); }, OVERLAY_CLEAR_MS);
   }
 }
 
 function follow(after = null) {
   const lang = byId("language").value;
   follower.close();
-  if (after === null) captions = new Captions(byId("captions"), lang);
+  if (after === null) captions = new Captions(byId("captions"), lang, legend);
   byId("sound").hidden = !spokenLanguages.includes(lang);
   follower = new Follower(path, { key, lang, audio: player ? "opus" : "" }, onEvent, onState, after);
 }
@@ -92,5 +98,6 @@ byId("sound").onclick = () => {
 byId("smaller").onclick = () => resize(1 / 1.2);
 byId("larger").onclick = () => resize(1.2);
 document.documentElement.classList.toggle("overlay", isOverlay);
+byId("captions").after(legend);
 resize(1);
 follower = new Follower(path, { key }, (event) => event.type === "ready" && offer(event), onState);
