@@ -113,11 +113,11 @@ def spellings(number: int | Decimal, lang: str, purpose: FormatPurpose = FormatP
     It is empty if CLDR has no rules for the language or the purpose, or the number is too large.
     """
     speller = _speller(lang)
-    if speller is None or abs(number) >= _MAX_SPELT:
+    if speller is None or not -_MAX_SPELT < number < _MAX_SPELT:
         return {}
     if not any(FormatPurpose.from_ruleset_name(name) == purpose for name in speller.rulesets):
         return {}
-    result = speller.format_number(number, purpose)
+    result = speller.format_number(number, purpose, tolerance=0)
     return {result.text_ruleset: result.text} | result.text_by_ruleset
 
 

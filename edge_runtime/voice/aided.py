@@ -1,5 +1,6 @@
 """A voice with the glossary's pronunciations, the cache before it, and perhaps a remote voice in its place."""
 
+import hashlib
 import time
 from collections.abc import Iterable, Iterator
 
@@ -11,6 +12,7 @@ from edge_runtime.cloud.client import CloudClient
 from edge_runtime.cloud.transport import CloudError
 from edge_runtime.events import Samples
 from edge_runtime.voice.engine import Voice
+from edge_runtime.voice.normalise import normalise
 
 
 class AidedVoice:
@@ -32,7 +34,10 @@ class AidedVoice:
                 return
             except CloudError:
                 pass  # the local voice goes on from the same second of the phrase
-        for samples in self._cached(self._name, text, rate, self._local(text, rate)):
+        # A stored clip is of no use if its text has since come to be read in another way.
+        said = normalise(text, self._lang)
+        name = self._name if said == text else f"{self._name} {hashlib.sha256(ascii(said).encode()).hexdigest()[:8]}"
+        for samples in self._cached(name, text, rate, self._local(text, rate)):
             if heard < len(samples):
                 yield samples[heard:]
             heard = max(0, heard - len(samples))

@@ -14,6 +14,7 @@ from edge_runtime.audio.samples import NO_SAMPLES, to_mono
 from edge_runtime.errors import ModelError
 from edge_runtime.events import Samples
 from edge_runtime.languages import NAMES, spoken
+from edge_runtime.voice.normalise import normalise
 
 # From speak_lib.h.
 _SYNCHRONOUS, _DONT_EXIT, _UTF8, _IPA, _POSITION_IN_CHARACTERS = 2, 0x8000, 1, 2, 1
@@ -80,13 +81,14 @@ class EspeakVoice:
         if lang in _UNREADABLE:
             raise ModelError(f"espeak-ng cannot read {NAMES[lang]}")
         self._voice = _VOICE_NAMES.get(spoken(lang), lang) + (variant and f"+{variant}")
+        self._lang = lang
         self._pitch = pitch
         with _lock:
             _library().select(self._voice)
             self.sample_rate = _library().sample_rate
 
     def speak(self, text: str, rate: float = 1.0) -> Iterator[Samples]:
-        data = _encoded(text)
+        data = _encoded(normalise(text, self._lang))
         with _lock:
             library = _library()
             library.select(self._voice)

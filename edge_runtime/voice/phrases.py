@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 
 from edge_runtime.events import Committed
+from edge_runtime.languages import ENGLISH
 from edge_runtime.text.sentences import CLAUSE_END
 from edge_runtime.text.units import count_words
+from edge_runtime.voice.normalise import safe_cut
 
 _MIN_WORDS = 2
 _LEAD_S = 0.35  # a phrase is begun this long before the speaker runs dry, so that it is ready in time
@@ -20,7 +22,8 @@ class Phrase:
 
 
 class Phraser:
-    def __init__(self) -> None:
+    def __init__(self, lang: str = ENGLISH) -> None:
+        self._lang = lang
         self._complete: list[Phrase] = []
         self._open: Phrase | None = None
 
@@ -39,15 +42,17 @@ class Phraser:
     def take(self, backlog_s: float, draft: str = "") -> list[Phrase]:
         """Finished sentences go at once. The rest gathers for as long as the listener has something to hear.
 
-        A lone word waits for another, unless the draft shows that it ends a clause.
+        A lone word waits for another, unless the draft shows that it ends a clause. So does an amount,
+        since the word after "$5" may be "million".
         """
         phrases, self._complete = self._complete, []
         if phrases or self._open is None or backlog_s > _LEAD_S:
             return phrases
         text = self._open.text
-        clause_end = max((match.end() for match in CLAUSE_END.finditer(text)), default=0)
-        is_enough = count_words(text[clause_end:]) >= _MIN_WORDS or CLAUSE_END.match(draft)
-        cut = len(text) if is_enough else clause_end
+        ready = safe_cut(text, len(text), draft, self._lang)
+        clause_end = max((match.end() for match in CLAUSE_END.finditer(text) if match.end() <= ready), default=0)
+        is_enough = count_words(text[clause_end:ready]) >= _MIN_WORDS or CLAUSE_END.match(text[ready:] + draft)
+        cut = ready if is_enough else safe_cut(text, clause_end, draft, self._lang)
         if not cut:
             return []
         phrase = replace(self._open, text=text[:cut])

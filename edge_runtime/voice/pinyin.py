@@ -6,32 +6,17 @@ from string import ascii_uppercase
 from typing import Any
 
 from pypinyin import Style, lazy_pinyin
-from unicode_rbnf import RbnfEngine
 
 from edge_runtime.text.script import Writer
+from edge_runtime.voice.normalise import normalise
 
 _SYLLABLE = re.compile(r"([zcs]h|[bpmfdtnlgkhjqxrzcsyw])?([aeiouv][a-z]*)([1-5])")
 _NO_INITIAL = "Ø"
 _PAUSES = "。？！.?!—…、，：；,:;"
-_NUMBER = re.compile(r"(\d{1,3}(?:,\d{3})+|\d+)(?:\.(\d+))?\s*([%％年]?)")
-_MAX_COUNTED_DIGITS = 10  # longer ones are codes or telephone numbers
 # The voices know no Latin sounds, so letters are said by their names as near as Mandarin comes.
 _LETTER_NAMES = """ei1, bi4, xi1, di4, yi4, ai2 fu5, ji4, ei2 chi5, ai4, zhei4, kei4, ai2 le5, ai2 mu5, en1, ou1, pi4,
 kou4, a4 er5, ai2 si5, ti4, you1, wei1, da2 bu5 liu5, ai2 ke5 si5, wai4, zei4"""
 _LETTERS = dict(zip(ascii_uppercase, _LETTER_NAMES.split(","), strict=True))
-_numbers = RbnfEngine.for_language("zh")
-
-
-def _digit_by_digit(digits: str) -> str:
-    return "".join("零一二三四五六七八九"[int(digit)] for digit in digits)
-
-
-def _number_in_words(match: re.Match[str]) -> str:
-    whole, fraction, unit = match.group(1).replace(",", ""), match.group(2), match.group(3)
-    spelt = (unit == "年" and len(whole) == 4) or len(whole) > _MAX_COUNTED_DIGITS or whole.startswith("0")
-    words = _digit_by_digit(whole) if spelt else _numbers.format_number(int(whole)).text
-    words += f"点{_digit_by_digit(fraction)}" if fraction else ""
-    return f"百分之{words}" if unit in ("%", "％") else words + unit
 
 
 def _as_syllables(other: str) -> Any:
@@ -41,7 +26,7 @@ def _as_syllables(other: str) -> Any:
 
 def pinyin_groups(text: str) -> Iterator[tuple[str, ...]]:
     """Each syllable as (initial, final, tone), and each mark on its own."""
-    simplified = Writer("zh").write(_NUMBER.sub(_number_in_words, text))  # the dictionary's words are Simplified
+    simplified = Writer("zh").write(normalise(text, "zh"))  # the dictionary's words are Simplified
     for item in lazy_pinyin(simplified, Style.TONE3, errors=_as_syllables, neutral_tone_with_five=True):
         for syllable in item.split():
             if match := _SYLLABLE.fullmatch(syllable):

@@ -13,6 +13,7 @@ from edge_runtime.sessions import Compute, Session, open_session
 from edge_runtime.store.artifact import Artifact
 from edge_runtime.text.sentences import CLAUSE_END, ends_sentence
 from edge_runtime.voice.espeak import phonemise
+from edge_runtime.voice.normalise import normalise
 
 GRAPHS = ("prior.onnx", "flow.onnx", "vocoder.onnx")
 _FIRST_CHUNK_FRAMES, _MAX_CHUNK_FRAMES = 16, 200  # a frame is 12 ms; each chunk is made while the last one plays
@@ -50,7 +51,8 @@ class PiperVoice:
         return [number for symbol in ("^", *symbols) for number in ids[symbol] + ids["_"]] + ids["$"]
 
     def speak(self, text: str, rate: float = 1.0) -> Iterator[Samples]:
-        return (np.clip(samples * self._gain, -1, 1) for samples in self.render(self.inputs(text), rate))
+        inputs = self.inputs(normalise(text, self.lang))
+        return (np.clip(samples * self._gain, -1, 1) for samples in self.render(inputs, rate))
 
     def inputs(self, text: str, *, noise: bool = True) -> dict[str, np.ndarray]:
         ids, scales = self.phoneme_ids(text), self._config["inference"]

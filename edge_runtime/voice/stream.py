@@ -1,6 +1,7 @@
 """One listener's speech: phrases, paced and placed in time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from edge_runtime.playout.pacing import Pacer
 from edge_runtime.text.sentences import CLAUSE_END, split_long, split_sentences
 from edge_runtime.text.units import has_words
 from edge_runtime.voice.engine import Voice
+from edge_runtime.voice.normalise import safe_cut
 from edge_runtime.voice.phrases import Phrase, Phraser
 from edge_runtime.voice.reshaped import Reshaped
 
@@ -45,7 +47,7 @@ def _speech(voice: Voice, lang: str, phrase: Phrase, rate: float, pacer: Pacer, 
             lang, text, duration_s, rate, start_s, phrase.sentence, final, voice.sample_rate, samples, phrase.speaker
         )
 
-    for part in filter(has_words, split_long(text, _MAX_PHRASE_CHARACTERS)):
+    for part in filter(has_words, _parts(text, lang)):
         if CLAUSE_END.match(part):
             pacer.pause_s = max(pacer.pause_s, _CLAUSE_PAUSE_S)
         for samples in _without_outer_silence(voice.speak(part, rate), fade_samples):
@@ -55,6 +57,17 @@ def _speech(voice: Voice, lang: str, phrase: Phrase, rate: float, pacer: Pacer, 
     pacer.pause_s = (_SENTENCE_PAUSE_S if phrase.final else _CLAUSE_PAUSE_S if ends_clause else _WORD_PAUSE_S) / rate
     if text or phrase.final:
         yield event(np.zeros(fade_samples, np.float32), final=phrase.final)
+
+
+def _parts(text: str, lang: str) -> Iterator[str]:
+    """`text` in parts that a voice can take. An amount at the end of one goes to the next."""
+    carried = ""
+    for part, following in pairwise([*split_long(text, _MAX_PHRASE_CHARACTERS), ""]):
+        part = carried + part
+        cut = safe_cut(part, len(part), following, lang) if following else len(part)
+        cut = cut if len(part) - cut < _MAX_PHRASE_CHARACTERS else len(part)
+        carried = part[cut:]
+        yield part[:cut]
 
 
 def _without_outer_silence(pieces: Iterable[Samples], fade_samples: int) -> Iterator[Samples]:
@@ -84,7 +97,8 @@ class VoiceStream:
     def __init__(self, voice: Voice, lang: str, clock: Clock | None, played_s: Clock | None = None) -> None:
         self.voice, self._lang, self._clock, self._played_s = voice, lang, clock, played_s
         self._sample_rate = voice.sample_rate  # it stays, also if the voice is replaced
-        self._phraser, self._pacer = Phraser(), Pacer()
+        self._phraser = Phraser(lang)
+        self._pacer = Pacer()
         self._draft = ""  # never spoken, but it shows how much is coming
 
     def timeout_s(self) -> float | None:
