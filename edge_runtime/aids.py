@@ -18,13 +18,24 @@ from edge_runtime.reports import Reports
 from edge_runtime.settings import Settings
 
 
+def _pairs(settings: Settings, sources: Sequence[str]) -> list[tuple[str, str]]:
+    """The directions that are translated, then the halves of those that may go through English."""
+    pairs = [(source, target) for source in sources for target in settings.direction(source).targets]
+    pairs += [half for pair in pairs if ENGLISH not in pair for half in ((pair[0], ENGLISH), (ENGLISH, pair[1]))]
+    return list(dict.fromkeys(pairs))
+
+
 class Aids:
-    """The files are read here, so that a bad one is refused before any model is fetched."""
+    """An interpreter's glossary, phrase cache and cloud client.
+
+    The files are read here, so that a bad one is refused before any model is fetched.
+    """
 
     def __init__(self, settings: Settings, home: Path | None) -> None:
         self._settings, self.reports = settings, Reports()
         langs = settings.languages
-        self.glossary = CurrentGlossary(settings.glossaries, settings.encoding, langs, self.reports)
+        pairs = _pairs(settings, settings.sources or [ENGLISH])
+        self.glossary = CurrentGlossary(settings.glossaries, settings.encoding, langs, pairs, self.reports)
         keeps = Kind.LEARNED if settings.remember else None
         self.phrases = PhraseCache(langs, home / FILE_NAME if home else None, keeps, self.reports)
         self.phrases.books["named"] = self.phrasebook(
@@ -39,11 +50,10 @@ class Aids:
         settings = self._settings
         if not (documents and settings.targets):
             return None
-        pairs = [(source, target) for source in settings.sources for target in settings.direction(source).targets]
-        pairs += [half for pair in pairs if ENGLISH not in pair for half in ((pair[0], ENGLISH), (ENGLISH, pair[1]))]
+        pairs = _pairs(settings, settings.sources)
         book = PhraseStore()
         for document in documents:
-            book.put(user_phrases(document, settings.languages if pairs else (), list(dict.fromkeys(pairs))))
+            book.put(user_phrases(document, settings.languages if pairs else (), pairs))
         return book
 
     def warm_up(self, vocabulary: Vocabulary, pairs: Sequence[tuple[str, str]]) -> None:

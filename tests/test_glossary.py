@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import INTO_GERMAN, blocks, cli, error_of, saved, stream_words, text_of
 
-from edge_runtime import Interpreter, Notice, Speech, Transcript, Translation
+from edge_runtime import InputError, Interpreter, Notice, Speech, Transcript, Translation
 from edge_runtime.memory.glossary import Glossary
 from edge_runtime.memory.rows import Document
 from edge_runtime.recogniser.bias import TermTree
@@ -34,6 +34,71 @@ def glossary(text=TERMS, langs=("en", "de", "zh")):
 )
 def test_terms_are_found_longest_first_in_both_directions(pair, text, found):
     assert [match.term.targets[0] for match in glossary().terms(*pair.split()).find(text)] == found
+
+
+NAMES = """en,de
+Bill,Bill
+Teams,Teams
+SMART,SMART
+Turkey,Türkei
+Red Cross,Rotes Kreuz
+Grafana,Grafana
+mean,Mittelwert
+valve,Ventil
+pump,Pumpe
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("Both teams paid the bill for a smart turkey with a red cross.", []),
+        ("Bill me later. Teams can meet here. Smart move!", []),
+        ('She said, "Bill them."', []),
+        ("PAY THE BILL TODAY", []),
+        ("We have the means.", []),
+        ("Ask Bill in Teams about SMART goals in Turkey.", ["Bill", "Teams", "SMART", "Türkei"]),
+        ("Bill called. Teams is down. Turkey's coast. Dr. Bill, hello.", ["Bill", "Teams", "Türkei", "Bill"]),
+        ("SMART goals help. Red Cross staff came.", ["SMART", "Rotes Kreuz"]),
+        ("Grafana shows it, and grafana alerts.", ["Grafana", "Grafana"]),
+        ("Valves and PUMPS", ["Ventil", "Pumpe"]),
+    ],
+)
+def test_a_name_does_not_capture_an_ordinary_word(text, found):
+    assert [match.term.targets[0] for match in glossary(NAMES, ("en", "de")).terms("en", "de").find(text)] == found
+
+
+@pytest.mark.parametrize("write", [str.title, str.upper])
+def test_capitals_on_every_entry_do_not_make_names(write):
+    terms = glossary(write("valve,Ventil\nheat pump,Wärmepumpe\n"), ("en", "de")).terms("en", "de")
+    assert len(terms.find("a valve for the heat pump")) == 2
+
+
+def test_a_first_word_that_may_be_a_name_waits_for_the_next():
+    terms = glossary(NAMES, ("en", "de")).terms("en", "de")
+    assert terms.unfinished_from(" Bill") == 1
+    assert terms.unfinished_from("Ask Bill") == len("Ask Bill")
+
+
+def test_names_in_other_languages_and_in_pronunciations():
+    terms = glossary("de,en,de pronunciation\nEssen,Essen,Ässen\nLeben,life\n", ("de", "en"))
+    found = terms.terms("de", "en").find("Leben heißt in Essen essen und leben.")
+    assert [match.term.targets[0] for match in found] == ["life", "Essen"]
+    assert terms.respelled("Essen lässt uns essen", "de") == "Ässen lässt uns essen"
+
+
+def test_a_file_with_no_term_for_the_run_is_refused_at_start_on_upload_and_on_reload(tmp_path):
+    useless = "valve,soupape,EN,FR\nVentil,soupape,DE,FR\n"
+    path = tmp_path / "t.csv"
+    path.write_text(useless)
+    with pytest.raises(InputError, match=r"t\.csv has no term .* English and German"):
+        Interpreter("en", "de", glossary=path)
+    assert Interpreter("en", glossary=path).aids.glossary.get()[0].spellings("en") == ["valve"]
+    aids = Interpreter("en", ["de", "fr"], glossary=path).aids
+    with pytest.raises(InputError, match="no term"):
+        aids.glossary.add([Document("t.csv", b"valve,valvola,EN,IT\nVentil,soupape,DE,FR\n")])
+    path.write_text("valve,valvola,EN,IT\nVentil,soupape,DE,FR\n")
+    assert aids.glossary.get()[0].terms("en", "fr").find("a valve")
 
 
 def test_the_start_of_a_longer_term_is_known():

@@ -7,7 +7,7 @@ import pytest
 
 from edge_runtime import InputError, SettingsError
 from edge_runtime.memory.rows import Document
-from edge_runtime.memory.tables import read_lines, write_table
+from edge_runtime.memory.tables import read_sheets, write_table
 
 PAIRS = [("heat pump", "Wärmepumpe"), ("Smith, Inc.", "Smith AG")]
 TBX2 = """<?xml version="1.0"?><!DOCTYPE martif SYSTEM "TBXcoreStructV02.dtd"><martif><text><body>
@@ -34,10 +34,12 @@ def pairs(name, content, langs=("en", "de"), encoding=None):
     return [tuple(row.texts[lang] for lang in langs) for row in rows if len(row.texts) > 1]
 
 
-def workbook(rows):
-    book, file = openpyxl.Workbook(), io.BytesIO()
-    for row in rows:
-        book.active.append(row)
+def workbook(*sheets):
+    book, file = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
     book.save(file)
     return file.getvalue()
 
@@ -58,8 +60,16 @@ def workbook(rows):
         ("a.tbx", TBX2),
         ("a.tbx", TBX3),
         ("a.tmx", TMX),
+        ("a.csv", BODY.replace("\n", ",EN,DE\n")),
+        ("a.csv", "source,target,source_lang,target_lang\n" + BODY.replace("\n", ",en-GB,de\n")),
+        ("a.csv", 'No.,Topic,en,de\n1,a,heat pump,Wärmepumpe\n2,b,"Smith, Inc.",Smith AG\n'),
+        ("a.csv", 'ID,source,target\nT-1,heat pump,Wärmepumpe\nT-2,"Smith, Inc.",Smith AG\n'),
+        ("a.xlsx", workbook([["Notes"], ["Owner", "Ann"]], [["en", "fr"], ["cat", "chat"]], [["en", "de"], *PAIRS])),
+        ("a.xlsx", workbook([], [["Notes"]], PAIRS)),
+        ("a.xlsx", workbook(PAIRS, [["Notes"]])),
+        ("a.xlsx", workbook(PAIRS[:1], [["en", "de"], PAIRS[1]])),
     ],
-    ids=range(13),
+    ids=range(21),
 )
 def test_every_way_of_saving_it_gives_the_same_rows(name, content):
     assert pairs(name, content) == PAIRS
@@ -78,6 +88,27 @@ def test_a_legacy_encoding_is_named_by_an_option_and_scripts_show_the_direction(
 def test_words_that_look_like_a_header_or_like_quoting_are_data():
     assert pairs("a.csv", "English,Englisch\nit,es\n") == [("English", "Englisch"), ("it", "es")]
     assert pairs("a.tsv", '"Yes," he said\t"Ja", sagte er\n') == [('"Yes," he said', '"Ja", sagte er')]
+
+
+def test_a_column_of_row_numbers_is_no_language():
+    (row,) = Document("a.csv", b"ID,en,de\n7,Blue Room,\n").rows(("en", "de"))
+    assert (row.texts, row.keep) == ({"en": "Blue Room"}, True)
+    assert pairs("a.csv", "ID,EN\nkucing,cat\n", ("en", "id")) == [("cat", "kucing")]
+
+
+@pytest.mark.parametrize(("answer", "keep"), [("No", True), ("Yes", False)])
+def test_a_termbase_can_say_that_a_term_is_not_translated(answer, keep):
+    flag = f'<termEntry><descrip type="Translation needed">{answer}</descrip>'
+    rows = Document("a.tbx", TBX2.replace("<termEntry>", flag, 1).encode()).rows(("en", "de"))
+    assert [row.keep for row in rows] == [keep, False]
+
+
+def test_rows_that_name_their_own_languages_keep_them():
+    rng, codes = random.Random(5), ["en", "de", "fr", "id", "no"]
+    for _ in range(50):
+        rows = [dict(zip(rng.sample(codes, 2), rng.sample(["a", "it", "b c"], 2), strict=True)) for _ in range(3)]
+        text = "".join(",".join([*row.values(), *map(str.upper, row)]) + "\n" for row in rows)
+        assert [row.texts for row in Document("a.csv", text.encode()).rows(())] == rows
 
 
 def bomb():
@@ -104,8 +135,10 @@ def bomb():
         ("a.tbx", "<a>\n<b></a>", "line 2"),
         ("a.tmx", "<a>" * 1000, "nests deeper"),
         ("a.tmx", '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "not XML that can be read"),
+        ("a.csv", "Our terms\nfr,es\nchat,gato\n", "nothing in English"),
+        ("a.csv", "cat,Katze,EN,DE\ndog,Hund,EN,DE\ncow,Kuh,EN\n", "line 3: it is not a term, its translation"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_bad_file_is_refused_with_its_cause(name, content, message):
     with pytest.raises(InputError, match=message):
@@ -118,7 +151,7 @@ def test_written_cells_stay_text_and_come_back_the_same(tmp_path, suffix):
     cells = ["=1+1", "'=x", "@a", "007", *("".join(rng.choices("=+-@'\",;|a1é中", k=5)) for _ in range(200))]
     rows = [["en", "de"], *map(list, zip(cells[::2], cells[1::2], strict=True))]
     write_table(path, suffix, rows)
-    assert [cells for _, cells in read_lines(path.read_bytes(), path.name, None)] == rows
+    assert [cells for _, cells in read_sheets(path.read_bytes(), path.name, None)[0]] == rows
     if suffix == ".xlsx":
         assert {cell.data_type for row in openpyxl.load_workbook(path).active for cell in row} == {"s"}
     else:

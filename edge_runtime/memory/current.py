@@ -6,17 +6,33 @@ from collections.abc import Sequence
 from pathlib import Path
 from stat import S_ISREG
 
-from edge_runtime.errors import InterpreterError
+from edge_runtime.errors import InputError, InterpreterError
+from edge_runtime.languages import NAMES
 from edge_runtime.memory.glossary import Glossary
-from edge_runtime.memory.rows import Document
+from edge_runtime.memory.rows import Document, Row
 from edge_runtime.reports import Reports
 
 
 class CurrentGlossary:
-    """A file that goes bad during a run is reported, and its last good terms stay."""
+    """The glossary that a run's files and uploads make up now.
 
-    def __init__(self, paths: Sequence[str], encoding: str | None, langs: Sequence[str], reports: Reports) -> None:
-        self._paths, self._encoding, self._langs, self._reports = paths, encoding, langs, reports
+    Each must have a term for one of `pairs`, the directions that are translated; with captions only, there are none.
+    A file that goes bad during a run is reported, and its last good terms stay.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        encoding: str | None,
+        langs: Sequence[str],
+        pairs: Sequence[tuple[str, str]],
+        reports: Reports,
+    ) -> None:
+        self._paths = paths
+        self._encoding = encoding
+        self._langs = langs
+        self._pairs = pairs
+        self._reports = reports
         self._lock = threading.Lock()
         self._state = self._file_state()
         self._added: Sequence[Document] = ()
@@ -46,8 +62,18 @@ class CurrentGlossary:
         return [Document.read(path, self._encoding) for path in self._paths]
 
     def _build(self, documents: Sequence[Document]) -> tuple[Glossary, str]:
-        glossary = Glossary((row for document in documents for row in document.rows(self._langs)), self._langs)
+        glossary = Glossary((row for document in documents for row in self._rows(document)), self._langs)
         return glossary, " ".join(hashlib.sha256(document.data).hexdigest() for document in documents)
+
+    def _rows(self, document: Document) -> list[Row]:
+        rows = list(document.rows(self._langs))
+        if self._pairs and not any(row.keep or row.translates(*pair) for row in rows for pair in self._pairs):
+            source, target = (NAMES[lang] for lang in self._pairs[0])
+            raise InputError(
+                f"{document.name} has no term for this run: no entry has both {source} and {target}, "
+                "and none is marked as not to be translated"
+            )
+        return rows
 
     def _file_state(self) -> list[tuple[int, int, int] | None]:
         states: list[tuple[int, int, int] | None] = []

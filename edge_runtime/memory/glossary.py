@@ -5,8 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from edge_runtime.errors import InputError
-from edge_runtime.languages import spoken
+from edge_runtime.languages import ENGLISH, spoken
 from edge_runtime.memory.keys import folded
+from edge_runtime.memory.names import (
+    has_telling_capital,
+    is_used_as_name,
+    lemmas,
+    needs_capital,
+    opens_sentence,
+    usual_style,
+)
 from edge_runtime.memory.rows import Row
 from edge_runtime.text.script import in_script
 from edge_runtime.text.units import UNSPACED, has_words
@@ -37,6 +45,7 @@ _MAX_ACRONYM = 3  # IT, US and WHO are ordinary words in lower case
 class Term:
     source: str
     targets: tuple[str, ...]  # the first is enforced, and the others are accepted
+    needs_capital: bool = False  # it is a name, and in lower case it would be an ordinary word
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +56,14 @@ class Match:
 
 
 class TermIndex:
-    """The terms of one direction. Time grows with the text, and not with the number of terms."""
+    """The terms of one direction. Time grows with the text, and not with the number of terms.
 
-    def __init__(self, terms: Iterable[Term], lang: str) -> None:
+    With `for_phrases`, a text may begin in the middle of a sentence.
+    """
+
+    def __init__(self, terms: Iterable[Term], lang: str, *, for_phrases: bool = False) -> None:
+        self._lang = spoken(lang)
+        self._for_phrases = for_phrases
         self._terms: dict[str, list[Term]] = {}
         self._starts: set[str] = set()
         endings = (rule.split(">") for rule in _ENDINGS.get(spoken(lang), "s>").split())
@@ -63,6 +77,8 @@ class TermIndex:
             else:
                 same[at] = replace(term, targets=same[at].targets + term.targets)
             self._starts.update(" ".join(words[:count]) for count in range(1, len(words)))
+        # In other languages a dictionary form is too often also a plural, as "cours" is.
+        self._lemmas = lemmas(ENGLISH) if self._terms and self._lang == ENGLISH else {}
 
     def find(self, text: str) -> list[Match]:
         """From left to right, the longest at each place."""
@@ -74,25 +90,48 @@ class TermIndex:
                 continue
             best = None
             for last, keys in enumerate(self._walk(forms, first), first):
-                said = text[token.start() : tokens[last].end()]
-                fitting = [term for key in keys for term in self._terms.get(key, ()) if _fits(term.source, said)]
-                if fitting:
-                    term = next((term for term in fitting if term.source == said), fitting[0])
-                    best = Match(token.start(), tokens[last].end(), term)
+                start, stop = token.start(), tokens[last].end()
+                candidates = (Match(start, stop, term) for key in keys for term in self._terms.get(key, ()))
+                if fitting := [match for match in candidates if self._fits(match, text)]:
+                    best = next((match for match in fitting if match.term.source == text[start:stop]), fitting[0])
             matches += [best] if best else []
         return matches
 
     def unfinished_from(self, text: str) -> int:
-        """Where the end of `text` begins a term that later words could complete; its length if nowhere."""
-        tokens = list(_TOKEN.finditer(text))[-MAX_TERM_TOKENS:] if self._starts else []
+        """Where the end of `text` begins a term that later words could complete or confirm; its length if nowhere."""
+        tokens = list(_TOKEN.finditer(text))[-MAX_TERM_TOKENS:] if self._terms else []
         forms = [self._forms(folded(token.group())) for token in tokens]
         for first, token in enumerate(tokens):
             steps = list(self._walk(forms, first))
             if len(steps) == len(tokens) - first and not self._starts.isdisjoint(steps[-1]):
                 return token.start()
+        if tokens and opens_sentence(text, tokens[-1].start()):
+            terms = (term for key in forms[-1] for term in self._terms.get(key, ()))
+            if any(map(self._doubts_first_word, terms)):
+                return tokens[-1].start()
         return len(text)
 
+    def _fits(self, match: Match, text: str) -> bool:
+        """Whether the letter case in `text` allows the match."""
+        term = match.term
+        said = text[match.start : match.stop]
+        if term.source.isupper() and term.source.isalpha() and len(term.source) <= _MAX_ACRONYM:
+            return said[: len(term.source)].isupper()
+        if not term.needs_capital:
+            return True
+        if has_telling_capital(text, match.start, match.stop, doubts_first_word=self._doubts_first_word(term)):
+            return True
+        is_kept = term.source in term.targets
+        return said.istitle() and is_used_as_name(said, text, match.stop, self._lang, is_kept=is_kept)
+
+    def _doubts_first_word(self, term: Term) -> bool:
+        """Only in English can the next word clear the doubt. Elsewhere a name with a translation would be lost."""
+        can_be_left_to_translator = self._lang == ENGLISH or term.source in term.targets
+        return term.needs_capital and can_be_left_to_translator and not self._for_phrases
+
     def _forms(self, word: str) -> list[str]:
+        if word.endswith("s") and self._lemmas.get(word) == word:  # "news" is no plural of "new"
+            return [word]
         stems = (word.removesuffix(ending) + base for ending, base in self._endings if word.endswith(ending))
         return [word, *(stem for stem in stems if len(stem) >= self._min_stem)]
 
@@ -104,10 +143,6 @@ class TermIndex:
             keys = [f"{key} {form}" for key in keys if key in self._starts and at < len(forms) for form in forms[at]]
             if not keys:
                 return
-
-
-def _fits(term: str, said: str) -> bool:
-    return not (term.isupper() and len(term) <= _MAX_ACRONYM and term.isalpha()) or said[: len(term)].isupper()
 
 
 class Glossary:
@@ -131,35 +166,54 @@ class Glossary:
 
     def terms(self, source: str, target: str) -> TermIndex:
         if (source, target) not in self._indexes:
-            pairs = ((self._wordings(row, source), self._wordings(row, target)) for row in self._rows)
-            terms = (Term(text, (targets[0],)) for sources, targets in pairs if targets for text in sources)
-            self._indexes[source, target] = TermIndex(terms, source)
+            translated = ((row, targets[0]) for row in self._rows if (targets := self._wordings(row, target)))
+            entries = [
+                (row, text, translation) for row, translation in translated for text in self._wordings(row, source)
+            ]
+            self._indexes[source, target] = TermIndex(self._terms(entries, source), source)
         return self._indexes[source, target]
 
     def respelled(self, text: str, lang: str) -> str:
         """`text` with each term written as it is to be pronounced."""
         if (lang, None) not in self._indexes:
-            terms = (
-                Term(written[0], (sound,))
+            entries = [
+                (row, written[0], sound)
                 for row in self._rows
                 for own, sound in row.pronunciations.items()
                 if (written := self._wordings(row, lang)) and (spoken(own) == spoken(lang) or _is_the_same(row))
-            )
-            self._indexes[lang, None] = TermIndex(terms, lang)
+            ]
+            self._indexes[lang, None] = TermIndex(self._terms(entries, lang), lang, for_phrases=True)
         for match in reversed(self._indexes[lang, None].find(text)):
             said, source = text[match.start : match.stop], match.term.source
             ending = said[len(source) :] if folded(said).startswith(folded(source)) else ""
             text = text[: match.start] + match.term.targets[0] + ending + text[match.stop :]
         return text
 
+    def _terms(self, entries: Sequence[tuple[Row, str, str]], lang: str) -> Iterator[Term]:
+        """Each entry is a row, one of its wordings in `lang`, and what is to take that wording's place."""
+        own_texts = ((row, row.texts[own]) for row in self._rows if (own := row.language_for(lang)))
+        usual = usual_style(text for row, text in own_texts if not _is_kept(row, text))
+        for row, text, replacement in entries:
+            is_name = needs_capital(text, replacement, spoken(lang), usual=usual, is_kept=_is_kept(row, text))
+            yield Term(text, (replacement,), is_name)
+
     def _wordings(self, row: Row, lang: str) -> list[str]:
-        own = next(iter(row.texts)) if row.keep else row.language_for(lang)
+        own = self._kept_language(row) if row.keep else row.language_for(lang)
         if own is None and lang not in self._langs:
             own = row.language_for(self._langs[0])
         if own is None:
             return []
         wordings = [row.texts[own], *row.aliases.get(own, ())]
         return wordings if own == lang else [in_script(text, lang) for text in wordings]
+
+    def _kept_language(self, row: Row) -> str:
+        """The first column in a language of the run, or else the first."""
+        return next((own for own in row.texts if own in self._langs), next(iter(row.texts)))
+
+
+def _is_kept(row: Row, text: str) -> bool:
+    """Whether `text` stays the same in another language, as names do."""
+    return row.keep or list(row.texts.values()).count(text) > 1
 
 
 def _is_the_same(row: Row) -> bool:

@@ -4,31 +4,20 @@ import io
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from edge_runtime.errors import InputError, SettingsError
-from edge_runtime.languages import NAMES, NOT_LATIN, language_code, spoken
-from edge_runtime.memory.tables import MAX_FILE_BYTES, Line, decode, read_lines
+from edge_runtime.errors import InputError
+from edge_runtime.languages import NAMES, NOT_LATIN, spoken
+from edge_runtime.memory.headers import Columns, find_header, first_labelled_row, labelled_columns, language_named
+from edge_runtime.memory.tables import MAX_FILE_BYTES, Line, decode, read_sheets
 from edge_runtime.text.units import script_of
 
 MAX_CELL_CHARACTERS = 2000
 _MAX_TITLE_ROWS = 10
 _MAX_XML_DEPTH = 50
-_EXTRA_COLUMNS = {
-    "aliases": re.compile(r"alias(?:es)?|synonyms?|variants?"),
-    "pronunciations": re.compile(r"pronunciations?|pronounced?|say as|sounds like"),
-    "keep": re.compile(r"do ?n[o']?t translate|dnt|keep"),
-}
-_SIDES = (
-    re.compile(r"(?:source|src|original)(?: term| text| phrase)?|terms?|phrases?|原文|术语"),
-    re.compile(r"(?:target|tgt)(?: term| text| phrase)?|translations?|译文"),
-)
-_FILLER = re.compile(r"\b(?:source|target|terms?|translations?|text|phrases?|language|lang)\b")
-_REGION = re.compile(r"(\S+) (?:[a-z]{2}|\d{3}|han[st](?: [a-z]{2})?|simplified|traditional)")
 _YES = ("yes", "y", "x", "true", "1")
 _LIST_MARKS = re.compile(r"\s*[|;,，；、]\s*")
 
@@ -44,6 +33,9 @@ class Row:
     def language_for(self, lang: str) -> str | None:
         """Either script of Chinese serves the other."""
         return lang if lang in self.texts else next((own for own in self.texts if spoken(own) == spoken(lang)), None)
+
+    def translates(self, source: str, target: str) -> bool:
+        return bool(self.language_for(source) and self.language_for(target))
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,17 +75,41 @@ class Document:
                 raise InputError(f"{self.name} has {has}, and nothing in {lacks}")
 
     def _table_rows(self, langs: Sequence[str]) -> Iterator[Row]:
-        lines = read_lines(self.data, self.name, self.encoding)
-        top = list(islice(lines, _MAX_TITLE_ROWS + 1))
-        for index, (_, cells) in enumerate(top):
-            is_title = len(cells) == 1 and any(len(other) > 1 for _, other in top)
-            if columns := {} if is_title else _header(cells, langs, is_first=not index):
-                return (
-                    row
-                    for line in chain(top[index + 1 :], lines)
-                    if line[1] != cells and (row := self._row(line, columns, len(cells)))
-                )
-        return self._rows_without_header(top, lines, langs)
+        """The rows of the first sheet whose header fits `langs`, since notes or other languages may come before it."""
+        sheets = [
+            (list(islice(lines, _MAX_TITLE_ROWS + 1)), lines)
+            for lines in read_sheets(self.data, self.name, self.encoding)
+        ]
+        sheets = [(top, rest) for top, rest in sheets if top]
+        if not sheets:
+            return
+        chosen = max(range(len(sheets)), key=lambda at: _likeness_to_terms(sheets[at][0], langs))
+        first_top, first_rest = sheets[0]
+        is_bare_pairs = all(len(cells) == 2 for _, cells in first_top) and not find_header(first_top, langs)
+        if chosen > 0 and is_bare_pairs and len(langs) == 2:  # they may be terms as well as notes
+            yield from self._rows_without_header(first_top, first_rest, langs)
+        yield from self._sheet_rows(*sheets[chosen], langs)
+
+    def _sheet_rows(self, top: list[Line], rest: Iterator[Line], langs: Sequence[str]) -> Iterator[Row]:
+        if (first := first_labelled_row(top)) is not None:
+            yield from map(self._labelled_row, chain(top[first:], rest))
+        elif header := find_header(top, langs):
+            _, names = top[header.index]
+            for line in chain(top[header.index + 1 :], rest):
+                if line[1] != names and (row := self._row(line, header.columns, len(names))):
+                    yield row
+        else:
+            yield from self._rows_without_header(top, rest, langs)
+
+    def _labelled_row(self, line: Line) -> Row:
+        number, cells = line
+        row = self._row(line, labelled_columns(cells), len(cells))
+        if row is None or not cells[0]:
+            raise InputError(
+                f"{self.name}, line {number}: it is not a term, its translation and their two language codes, "
+                "as the rows around it are"
+            )
+        return row
 
     def _rows_without_header(self, top: list[Line], rest: Iterator[Line], langs: Sequence[str]) -> Iterator[Row]:
         margin = min((next(at for at, cell in enumerate(cells) if cell) for _, cells in top), default=0)
@@ -115,7 +131,7 @@ class Document:
             if row := self._row((number, cells), columns, margin + 2):
                 yield row
 
-    def _row(self, line: Line, columns: Mapping[int, tuple[str, str]], width: int) -> Row | None:
+    def _row(self, line: Line, columns: Columns, width: int) -> Row | None:
         number, cells = line
         where = f"{self.name}, line {number}"
         if len(cells) > width:
@@ -165,42 +181,10 @@ class Document:
             raise InputError(f"{self.name} is not XML that can be read: {error}{hint}") from error
 
 
-def _language(words: str) -> str | None:
-    region = _REGION.fullmatch(words)
-    for spelling in (words, *([words.replace(" ", "-"), region.group(1)] if region else ())):
-        with suppress(SettingsError):
-            return language_code(spelling)
-    return None
-
-
-def _header(cells: Sequence[str], langs: Sequence[str], *, is_first: bool) -> dict[int, tuple[str, str]]:
-    """What each column holds, and in which language; nothing if this row is not a header."""
-    columns = {}
-    for at, cell in enumerate(cells):
-        words = " ".join(re.findall(r"[^\W_]+(?:'t)?", cell.casefold()))
-        kind, pattern = next(((k, p) for k, p in _EXTRA_COLUMNS.items() if p.search(words)), ("texts", None))
-        rest = " ".join(_FILLER.sub("", pattern.sub("", words) if pattern else words).split())
-        side = next((index for index, side in enumerate(_SIDES) if side.fullmatch(words)), None)
-        if lang := _language(rest):
-            columns[at] = (kind, lang)
-        elif pattern and not rest:
-            columns[at] = (kind, "")
-        elif side is not None and side < len(langs) <= 2:
-            columns[at] = ("texts", langs[side])
-    named = list(dict.fromkeys(lang for kind, lang in columns.values() if kind == "texts"))
-    is_in_use = not langs or bool(set(map(spoken, named)) & set(map(spoken, langs)))
-    is_all_known = len(columns) == len(list(filter(None, cells)))
-    # "it,es" further down is a pair of words, and so is "English,Englisch" anywhere.
-    is_lone_column = len(named) == 1 and is_in_use and is_all_known and (is_first or len(columns) > 1)
-    if not (len(named) > 1 and (is_first or is_in_use)) and not (is_lone_column and _is_one_of_each(columns)):
-        return {}
-    source = next((lang for lang in named if langs and spoken(lang) == spoken(langs[0])), named[0])
-    unlabelled = {"aliases": source, "pronunciations": named[:2][-1], "keep": ""}
-    return {at: (kind, lang or unlabelled[kind]) for at, (kind, lang) in columns.items()}
-
-
-def _is_one_of_each(columns: Mapping[int, tuple[str, str]]) -> bool:
-    return len(set(columns.values())) == len(columns)
+def _likeness_to_terms(top: Sequence[Line], langs: Sequence[str]) -> tuple[bool, bool]:
+    """A sheet's rank: one with a header for `langs` goes before one without, and then one with several columns."""
+    header = find_header(top, langs)
+    return bool(header and header.serves(langs)), any(len(cells) > 1 for _, cells in top)
 
 
 def _is_reversed(pairs: Sequence[Sequence[str]], langs: Sequence[str]) -> bool:
@@ -224,7 +208,7 @@ def _xml_row(entry: Any, where: str) -> Row | None:
     aliases = {}
     for section in entry:
         code = next((value for name, value in section.attrib.items() if name.rpartition("}")[2] == "lang"), "")
-        if not (lang := _language(code.casefold())):
+        if not (lang := language_named(code.casefold())):
             continue
         ranked = []
         for group in section.iter():
@@ -234,4 +218,11 @@ def _xml_row(entry: Any, where: str) -> Row | None:
         if terms := [" ".join(text.split()) for _, text in sorted(ranked, key=lambda pair: pair[0]) if text.strip()]:
             texts.setdefault(lang, terms[0])
             aliases[lang] = terms[1:]
-    return Row(where, texts, aliases) if texts else None
+    return Row(where, texts, aliases, keep=any(map(_says_to_keep, entry.iter()))) if texts else None
+
+
+def _says_to_keep(element: Any) -> bool:
+    """Weblate's two marks for a term that is not to be translated."""
+    if element.get("type", "").casefold() == "translation needed":
+        return bool((element.text or "").strip().casefold() == "no")
+    return "read-only" in element.get("weblate-flags", "")

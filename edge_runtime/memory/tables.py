@@ -7,6 +7,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -36,12 +37,17 @@ def decode(data: bytes, name: str, encoding: str | None) -> str:
         ) from None
 
 
-def read_lines(data: bytes, name: str, encoding: str | None) -> Iterator[Line]:
-    """The rows that hold anything."""
+def read_sheets(data: bytes, name: str, encoding: str | None) -> list[Iterator[Line]]:
+    """The rows that hold anything, for each visible sheet. A text file is one sheet."""
     suffix = Path(name).suffix.lower()
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{name} cannot be read: save it as .xlsx or .csv")
-    lines = _sheet_lines(data, name) if suffix == ".xlsx" else _text_lines(decode(data, name, encoding), name)
+    if suffix != ".xlsx":
+        return [_trimmed(_text_lines(decode(data, name, encoding), name))]
+    return [_trimmed(_sheet_lines(sheet, name)) for sheet in _worksheets(data, name)]
+
+
+def _trimmed(lines: Iterable[Line]) -> Iterator[Line]:
     for number, raw in lines:
         cells = [" ".join(cell.split()) for cell in raw]
         while cells and not cells[-1]:
@@ -72,20 +78,30 @@ def _text_lines(text: str, name: str) -> Iterator[Line]:
         raise InputError(f"{name}, line {number}: {error}") from None
 
 
-def _sheet_lines(data: bytes, name: str) -> Iterator[Line]:
+@contextmanager
+def _reading_workbook(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, KeyError, IndexError, ValueError, SyntaxError, OSError) as error:
+        raise InputError(f"{name} is not a workbook that can be read: {error}") from error
+
+
+def _worksheets(data: bytes, name: str) -> list[Any]:
     import openpyxl
 
-    try:
+    with _reading_workbook(name), warnings.catch_warnings():
         if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_FILE_BYTES:
             raise ValueError(f"it unpacks to more than {MAX_FILE_BYTES // 10**6} MB")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles, which are not read
-            sheet = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets[0]
+        warnings.simplefilter("ignore")  # about styles, which are not read
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+    return [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+
+
+def _sheet_lines(sheet: Any, name: str) -> Iterator[Line]:
+    with _reading_workbook(name):
         sheet.reset_dimensions()  # some programs write them wrongly
         for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
             yield number, ["" if value is None else str(value) for value in values[:_MAX_COLUMNS]]
-    except (zipfile.BadZipFile, KeyError, IndexError, ValueError, SyntaxError, OSError) as error:
-        raise InputError(f"{name} is not a workbook that can be read: {error}") from error
 
 
 def write_table(path: Path, suffix: str, rows: Iterable[Sequence[str]]) -> None:
