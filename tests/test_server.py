@@ -22,13 +22,14 @@ from support import (
     free_port,
     json_events,
     saved,
+    text_of,
     transcribe,
     wait_until,
     write_wav,
 )
 from websockets.exceptions import InvalidStatus
 
-from edge_runtime import InputError
+from edge_runtime import Cloud, InputError, Interpreter, Speech, Translation
 from edge_runtime.audio.samples import resample
 from edge_runtime.events import DOUBTFUL_BELOW
 from edge_runtime.memory.rows import Document
@@ -361,8 +362,6 @@ def test_the_official_client_is_served(daemon, speak, models, tmp_path):
 
 
 def test_one_daemon_is_anothers_cloud_and_realtime_engine(daemon, models, speak, monkeypatch, tmp_path):
-    from edge_runtime import Cloud, Interpreter, Speech, Translation
-
     monkeypatch.setenv("EDGE_INTERPRET_CLOUD_KEY", TOKEN)
     cloud = Cloud(f"{daemon.url}/v1", share=1, deadline_s=60, audio=True, voice="de")
     glossary = saved(tmp_path / "t.csv", "train,Bimmelbahn")
@@ -374,3 +373,14 @@ def test_one_daemon_is_anothers_cloud_and_realtime_engine(daemon, models, speak,
         assert {piece.origin for piece in pieces} == {"cloud"} and "notice" not in {event.type for event in events}
         assert ("Bimmelbahn" if "glossary" in options else "Bruder") in "".join(piece.text for piece in pieces)
         assert sum(event.duration for event in events if isinstance(event, Speech)) > 1
+
+
+def test_flush_gets_each_clause_from_a_daemon_that_is_the_realtime_engine(daemon, models, speak, monkeypatch):
+    monkeypatch.setenv("EDGE_INTERPRET_CLOUD_KEY", TOKEN)
+    realtime = f"{daemon.url.replace('http', 'ws')}/v1/realtime/translations?from=en"
+    with Interpreter("en", "de", mt="t5-small", speak=False, realtime=realtime, models=models) as interpreter:
+        stream = interpreter.open(sample_rate=16000)
+        for text, word in ((TRAIN, "Arbeit"), ("The house is small.", "klein")):
+            pieces = [event for event in stream.push(speak(text)) + stream.flush() if isinstance(event, Translation)]
+            assert word in text_of(pieces, Translation) and pieces[-1].final
+            assert {piece.origin for piece in pieces} == {"cloud"}
