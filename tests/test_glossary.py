@@ -46,6 +46,9 @@ Grafana,Grafana
 mean,Mittelwert
 valve,Ventil
 pump,Pumpe
+Gasket,Dichtung
+hose,Schlauch
+seal,Siegel
 """
 
 
@@ -61,7 +64,7 @@ pump,Pumpe
         ("Bill called. Teams is down. Turkey's coast. Dr. Bill, hello.", ["Bill", "Teams", "Türkei", "Bill"]),
         ("SMART goals help. Red Cross staff came.", ["SMART", "Rotes Kreuz"]),
         ("Grafana shows it, and grafana alerts.", ["Grafana", "Grafana"]),
-        ("Valves and PUMPS", ["Ventil", "Pumpe"]),
+        ("Valves, gaskets and PUMPS", ["Ventil", "Dichtung", "Pumpe"]),
     ],
 )
 def test_a_name_does_not_capture_an_ordinary_word(text, found):

@@ -137,8 +137,9 @@ def bomb():
         ("a.tmx", '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "not XML that can be read"),
         ("a.csv", "Our terms\nfr,es\nchat,gato\n", "nothing in English"),
         ("a.csv", "cat,Katze,EN,DE\ndog,Hund,EN,DE\ncow,Kuh,EN\n", "line 3: it is not a term, its translation"),
+        ("a.csv", "EN,DE,cat,Katze\nEN,DE,dog,Hund\n", "line 1: the columns with language codes hold no terms"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_bad_file_is_refused_with_its_cause(name, content, message):
     with pytest.raises(InputError, match=message):

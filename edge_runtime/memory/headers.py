@@ -52,9 +52,9 @@ def find_header(top: Sequence[Line], langs: Sequence[str]) -> Header | None:
 
 def labelled_columns(cells: Sequence[str]) -> Columns:
     """The columns of a row that names its own languages, as DeepL's do: `boiler,Therme,EN,DE`. Empty for other rows."""
-    if len(cells) != 4 or not all(map(_LANGUAGE_CODE.fullmatch, cells[2:])):
+    if len(cells) < 4 or not all(map(_LANGUAGE_CODE.fullmatch, cells[2:4])):
         return {}
-    source, target = (language_named(code.casefold()) for code in cells[2:])
+    source, target = (language_named(code.casefold()) for code in cells[2:4])
     return {0: ("texts", source), 1: ("texts", target)} if source and target else {}
 
 
@@ -64,7 +64,7 @@ def first_labelled_row(top: Sequence[Line]) -> int | None:
     if True not in are_labelled:
         return None
     first = are_labelled.index(True)
-    if first and any(_columns(cells, (), (), is_first=True).keys() & {2, 3} for _, cells in top[:first]):
+    if any(_columns(cells, (), (), is_first=True) for _, cells in top[:first]):
         return None  # they are words under a header
     return first if 2 * sum(are_labelled) > len(top) - first else None
 

@@ -61,7 +61,10 @@ def needs_capital(term: str, translation: str, lang: str, *, usual: Style, is_ke
     style = _style(term)
     if style == "lower" or not _ONLY_WORDS.fullmatch(term):
         return False
-    stands_out = style != usual and not translation.islower()
+    # A stray capital, as in "Boiler,Therme", makes no name. "White House,Weißes Haus" and "Apple,苹果" may be names.
+    is_title = " " in translation and _style(translation) == "title"
+    has_no_case = translation.lower() == translation.upper()
+    stands_out = style != usual and (_is_acronym(term) or is_title or has_no_case)
     if not (is_kept or stands_out or lemmas(lang).get(term) == term):
         return False
     return all(lemmas(lang).get(word, "").islower() for word in _WORD.findall(term.lower()))

@@ -94,7 +94,13 @@ class Document:
         if (first := first_labelled_row(top)) is not None:
             yield from map(self._labelled_row, chain(top[first:], rest))
         elif header := find_header(top, langs):
-            _, names = top[header.index]
+            number, names = top[header.index]
+            below = [cells for _, cells in top[header.index + 1 :] if cells != names]
+            if below and all(cells[at : at + 1] == [names[at]] for cells in below for at in header.columns):
+                raise InputError(
+                    f"{self.name}, line {number}: the columns with language codes hold no terms; "
+                    "write the term, its translation and then the two codes, or start with a row such as en,de"
+                )
             for line in chain(top[header.index + 1 :], rest):
                 if line[1] != names and (row := self._row(line, header.columns, len(names))):
                     yield row
