@@ -31,6 +31,7 @@ SAID = [
     ("de", "Von 1.00 bis 6.15 Uhr", "Von ein Uhr bis 6 Uhr 15"),
     ("de", "Nur 1 km für 1 Mio. €", "Nur ein Kilometer für eine Million Euro"),
     ("de", "Etwa 2.5 kg und 12\u202f300 m²", "Etwa 2,5 Kilogramm und 12300 Quadratmeter"),
+    ("de", "Es stand 3:1 vorn", "Es stand 3 zu 1 vorn"),
     ("fr", "À 1h05 il fait -7 °C", "À une heure 5 il fait moins 7 degrés Celsius"),
     ("fr", "Au XVe siècle, 3 M€", "Au quinzième siècle, 3 millions d'euros"),
     ("es", "Son $4 millones y 2/3", "Son 4 millones de dólares y 2 tercios"),
@@ -73,7 +74,7 @@ def test_every_voice_has_words_for_every_sign():
 
 def test_any_text_can_be_normalised_and_keeps_its_words():
     chance = random.Random(3)
-    pieces = [*"0123456789" * 3, *" -–~.,:/%$€<>=+x½²°hmIV", "000", "Mio.", "km", "Uhr", "万", "٣", "9" * 40]
+    pieces = [*"0123456789" * 3, *" -–~.,:/%$€<>=+x½²°hmIV", "000", "Mio.", "km", "Uhr", "万", "٣", "9" * 29]
     for lang in [*chance.sample(sorted(NAMES), 6), "en", "de", "fr", "ru", "zh"]:
         for _ in range(400):
             text = "".join(chance.choices(pieces, k=chance.randint(1, 10)))

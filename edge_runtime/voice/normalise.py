@@ -11,8 +11,8 @@ from edge_runtime.languages import spoken
 from edge_runtime.text.numerals import decimal_mark, spell
 from edge_runtime.text.sentences import CLAUSE_END
 from edge_runtime.text.units import is_unspaced
-from edge_runtime.voice.amounts import MAX_COUNTED_DIGITS, amounts_for
 from edge_runtime.voice.operators import operators_for
+from edge_runtime.voice.quantities import MAX_COUNTED_DIGITS, quantities_for
 from edge_runtime.voice.roman import roman_numerals_for
 from edge_runtime.voice.times import times_for
 from edge_runtime.voice.vowels import with_vowels
@@ -39,7 +39,7 @@ class _Reader(Protocol):
 
 def _readers(lang: str) -> tuple[_Reader, ...]:
     """Each reads what those before it have left."""
-    return times_for(lang), roman_numerals_for(lang), operators_for(lang), amounts_for(lang)
+    return times_for(lang), roman_numerals_for(lang), operators_for(lang), quantities_for(lang)
 
 
 def normalise(text: str, lang: str) -> str:
@@ -74,8 +74,11 @@ def _spans(text: str, lang: str) -> Iterator[tuple[int, int]]:
     for reader in _readers(spoken(lang)):
         for match in reader.pattern.finditer(text):
             start, stop = match.span()
-            if text[start - 1 : start].isdigit():  # an operator holds on to the number before it
+            # An operator holds on to the numbers on its two sides.
+            if text[start - 1 : start].isdigit():
                 start -= 1
+            if text[stop : stop + 1].isdigit():
+                stop += 1
             if match.group() != "I":
                 yield start, stop
         if beginning := reader.unfinished.search(text, max(0, len(text) - _LOOK_BACK_CHARACTERS)):

@@ -16,6 +16,7 @@ _CODE = r"(?<![\d.,])(?:(?:\+\d{1,3}|0\d{1,4})(?:[\s-]\d{1,8}){2,6}|\d{1,8}(?:-\
 _DENOMINATORS = {*range(2, 11), 16, 32, 64, 100, 1000}  # 9/11, 24/7 and 120/80 are no fractions
 _YEARS = range(1500, 2100)
 _MILLIONS = 6
+_MAX_DIGITS = 15  # longer numbers are left to the phonemiser
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,7 @@ class _Number:
     is_part: bool = False  # a fraction under one, which takes the singular
 
 
-class Amounts:
+class Quantities:
     """Finds the amounts in one language's text, and says them."""
 
     def __init__(self, lang: str) -> None:
@@ -68,6 +69,8 @@ class Amounts:
             if code[0] in "+0" and self._wording.spells_numbers:
                 return re.sub(r"\d", lambda digit: f"{spell(int(digit[0]), self._lang) or digit[0]} ", code)
             return code
+        if any(sum(map(str.isdecimal, match[side] or "")) > _MAX_DIGITS for side in ("first", "second")):
+            return match.group()
         if match["second"] and (match["first_measure"] or not self._is_range(match)):
             return self._apart(match)
         said = self._measured(match)
@@ -206,4 +209,4 @@ class Amounts:
         return _Number(said, value, is_part=True)
 
 
-amounts_for = cache(Amounts)
+quantities_for = cache(Quantities)
