@@ -9,6 +9,7 @@ from support import WEATHER, stream_words, text_of, words
 from edge_runtime import Translation
 from edge_runtime.data import starter_phrases
 from edge_runtime.profiles import usable_cpus
+from edge_runtime.translator.capitals import without_emphasis
 from edge_runtime.translator.lines import translate_lines
 
 
@@ -99,3 +100,28 @@ def test_chinese_is_committed_without_spaces_in_either_script(engine, tiny_maria
     live = [event for event in stream_words(marian, phrases["en"][1:2], "zh", "fast") if isinstance(event, Translation)]
     assert not live[0].final
     assert " " not in text_of(live, Translation)
+
+
+@pytest.mark.parametrize(
+    ("said", "read"),
+    [
+        ("DON'T FEED THE BBC'S 2 MP3 GOATS, I'M TOLD.", "Don't feed the BBC'S 2 MP3 goats, I'm told."),
+        ("Do NOT go in, it is DANGEROUS.", "Do not go in, it is dangerous."),
+        ("It says KEEP OFF THE GRASS here.", "It says keep off the grass here."),
+        ("The US GDP worries NATO, UNESCO, WHO and IT.", "The US GDP worries NATO, UNESCO, WHO and IT."),
+        ("我们用AI和IT。", "我们用AI和IT。"),
+    ],
+)
+def test_emphasis_is_read_in_lower_case_and_acronyms_are_not(said, read):
+    assert without_emphasis(said) == read
+
+
+@pytest.mark.parametrize("target", ["de", "fr", "ro"])
+def test_capitals_mean_what_lower_case_means(t5, target):
+    lines = ["Never leave the children alone in the car.", "Don't drink this water."]
+    assert translate_lines(t5, list(map(str.upper, lines)), "en", target) == translate_lines(t5, lines, "en", target)
+
+
+def test_a_one_word_answer_stays_one(t5):
+    assert translate_lines(t5, ["Are you ill? No."], "en", "fr")[0].endswith("? Non.")
+    assert text_of(stream_words(t5, ["No."], "fr"), Translation) == "Non."

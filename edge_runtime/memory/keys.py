@@ -8,9 +8,9 @@ from edge_runtime.text.units import UNSPACED
 _WIDE_OR_NARROW = re.compile("[\uff00-\uffef]+")  # NFKC over everything would make 102 of 10²
 _SAME_MARK = str.maketrans("’ʼ؟−、،", "''?-,,")
 # "No, more tea" is not "No more tea", so a comma counts after these words.
-_NEGATIONS = r"no|not|never|nein|nicht|nie|non|pas|não|nee|niet|nu|нет|не|不是|不要|不|没有|沒有|别|いいえ"
+NEGATIONS = r"no|not|never|nein|nicht|nie|non|pas|não|nee|niet|nu|нет|не|不是|不要|不|没有|沒有|别|いいえ"
 _TOKEN = re.compile(
-    rf"(?:(?<![a-zа-я])(?:{_NEGATIONS}) ?,)"
+    rf"(?:(?<![a-zа-я])(?:{NEGATIONS}) ?,)"
     r"|(?<!\w)[-.]\d+(?:[.,:/-]\d+)*|\d+(?:[.,:/-]\d+)*"
     rf"|(?:(?![{UNSPACED}])[^\W\d_]|[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0970-\u0dff]|(?<=\w)'(?=\w))+"
     r"""|[^\s.,;:!¡¿…'"“”„‘«»‹›()\[\]\-–—_。「」『』《》।]"""

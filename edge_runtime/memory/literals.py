@@ -1,9 +1,12 @@
-"""What must survive translation though no glossary lists it: addresses, and amounts."""
+"""What must survive translation though no glossary lists it: addresses, and amounts.
+
+The `amounts` package is imported on first use, since it loads CLDR.
+"""
 
 import re
-from decimal import Decimal
+from dataclasses import dataclass
 
-from edge_runtime.languages import ENGLISH, spoken
+from edge_runtime.amounts.amount import Amount, Comparison
 from edge_runtime.memory.glossary import Match, Term
 from edge_runtime.text.units import UNSPACED
 
@@ -12,37 +15,62 @@ _ADDRESS = re.compile(
     rf"(?<![A-Za-z0-9_.@+-])(?:https?://)?(?:{_PART}[.@]){{1,8}}(?:com|org|net|edu|gov|io|info|ai|de|fr|es|cn|uk|eu)"
     rf"(?![A-Za-z0-9])(?:/[^\s{UNSPACED}]{{0,200}}[A-Za-z0-9/])?"
 )
-# Small numbers may rightly be spelt out, and a time may change its clock.
-_NUMBER = re.compile(
-    r"(?<![\w.,:])(?:\d{1,3}(?:[.,]\d{3})+(?:[.,]\d{1,2})?|\d+[.,]\d+|\d{3,12})(?![\w:]|[.,]\d| ?[ap]\.?m\b)"
-)
-_MYRIADS = re.compile(r"(?<![\d.])(\d{1,8}(?:\.\d{1,4})?) ?(万亿|萬億|[千百]?[万萬亿億])(?![\d一二三四五六七八九])")
-_FACTORS = {"百": 10**2, "千": 10**3, "万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8}
-_SCALES = {"trillion": 10**12, "billion": 10**9, "million": 10**6}
-_COUNT_IN_MYRIADS = ("zh", "yue", "ja", "ko")
+
+
+@dataclass(frozen=True, slots=True)
+class AmountCheck:
+    """The amounts of one source text, to which any translation of it can be held."""
+
+    text: str
+    source: str
+    target: str
+
+    def compare(self, translation: str) -> Comparison:
+        from edge_runtime.amounts.checking import compare
+
+        return compare(self.text, translation, self.source, self.target)
+
+
+@dataclass(frozen=True, slots=True)
+class AmountMatch(Match):
+    """Its term is the amount as the target language writes it. Any other wording of the same amount will do too."""
+
+    amount: Amount
+    check: AmountCheck
+    is_slight: bool  # it may be said in a way that is not recognised, so it is never forced
+
+    def in_digits(self) -> Match | None:
+        """The figure alone in digits, still in the source's language; None unless it is one number in words."""
+        from edge_runtime.amounts.writing import written
+
+        if not self.amount.spelt_span:
+            return None
+        start, stop = self.amount.spelt_span
+        figure = abs(self.amount.figure)
+        digits = written(Amount(start, stop, figure, figure), self.check.source)
+        return Match(start, stop, Term(self.check.text[start:stop], (digits,)))
 
 
 def literals(text: str, source: str, target: str) -> list[Match]:
+    """The addresses, and then the amounts."""
+    from edge_runtime.amounts.checking import is_slight
+    from edge_runtime.amounts.reading import amounts_in
+    from edge_runtime.amounts.writing import written
+
     found = [Match(*match.span(), Term(match[0], (match[0],))) for match in _ADDRESS.finditer(text)]
-    if spoken(source) in _COUNT_IN_MYRIADS and target == ENGLISH:
-        found += [
-            Match(*match.span(), Term(match[0], _in_english(*match.groups()))) for match in _MYRIADS.finditer(text)
-        ]
-    elif not {spoken(source), spoken(target)} & set(_COUNT_IN_MYRIADS):
-        found += [Match(*match.span(), Term(match[0], _spellings(match[0]))) for match in _NUMBER.finditer(text)]
+    check = AmountCheck(text, source, target)
+    for amount in amounts_in(text, source):
+        if not amount.is_loose:
+            term = Term(text[amount.start : amount.stop], (written(amount, target),))
+            found.append(AmountMatch(amount.start, amount.stop, term, amount, check, is_slight(amount, source, target)))
     return found
 
 
-def _spellings(number: str) -> tuple[str, ...]:
-    swapped = number.translate(str.maketrans(".,", ",."))
-    ungrouped = (re.sub(r"[.,](?=\d{3}\b)", " ", form) for form in (number, swapped))  # a term's spaces are optional
-    grouped = (f"{int(number):,}".replace(",", mark) for mark in ",. ") if number.isdigit() else ()
-    return tuple(dict.fromkeys((number, swapped, *ungrouped, *grouped)))
+def unfinished_amount_from(said: str, with_draft: str, lang: str) -> int:
+    """Where an amount begins that is not all in `said`, or that the next words could change. Else `len(said)`."""
+    from edge_runtime.amounts.reading import amounts_in, could_go_on
 
-
-def _in_english(digits: str, unit: str) -> tuple[str, ...]:
-    amount = Decimal(digits)
-    for character in unit:
-        amount *= _FACTORS[character]
-    scaled = [f"{(amount / size).normalize():f} {name}" for name, size in _SCALES.items() if amount >= size]
-    return (*scaled, f"{amount.normalize():,f}")
+    for amount in amounts_in(with_draft, lang):
+        if amount.stop > len(said) or could_go_on(amount, with_draft, lang):
+            return min(amount.start, len(said))
+    return len(said)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import dataclass
 from pathlib import Path
 
 from edge_runtime.audio.samples import from_pcm, to_pcm
@@ -18,6 +19,15 @@ _LEARNED_CHARACTERS, _SPEECH_BYTES = 2_000_000, 12_000_000
 _RATE_TOLERANCE = 0.16  # one step of the pacer
 
 
+@dataclass(frozen=True, slots=True)
+class Learned:
+    """A translation that was made here."""
+
+    source: str
+    target: str
+    confidence: float
+
+
 class PhraseCache:
     """`langs` are the source and the targets. `path` is read if it exists, and written only if `keeps` is set."""
 
@@ -25,7 +35,7 @@ class PhraseCache:
         self._langs, self._path, self._keeps, self._reports = langs, path, keeps, reports
         self.books: dict[str, PhraseStore | None] = {}  # the last is asked first
         self._disk = PhraseStore(path) if path and (keeps is not None or path.exists()) else None
-        self._learned: Recent[str] = Recent(_LEARNED_CHARACTERS)
+        self._learned: Recent[Learned] = Recent(_LEARNED_CHARACTERS)
         self._clips: Recent[dict[float, bytes]] = Recent(_SPEECH_BYTES)
 
     def fork(self, *, warming: bool = False) -> "PhraseCache":
@@ -49,8 +59,8 @@ class PhraseCache:
         for start, end, is_carried in self._pairs(source, target):
             key = source_key(text, start)
             for store in self._stores():
-                if (found := store.get(pair_name(start, end), "", key)) is not None:
-                    return text.strip() if is_carried else found
+                if found := store.get(pair_name(start, end), "", key):
+                    return text.strip() if is_carried else found.target
         return None
 
     def begins_user_phrase(self, text: str, source: str, target: str) -> bool:
@@ -60,20 +70,26 @@ class PhraseCache:
             for store in self._stores()
         )
 
-    def learned_phrase(self, text: str, source: str, target: str, made_with: str) -> str | None:
+    def learned_phrase(self, text: str, source: str, target: str, made_with: str) -> Learned | None:
         address = _address(text, source, target, made_with)
-        return self._learned.get(address) or (self._disk.get(*address) if self._disk else None)
+        if learned := self._learned.get(address):
+            return learned
+        stored = self._disk.get(*address) if self._disk else None
+        return Learned(stored.source, stored.target, stored.confidence) if stored else None
 
     def begins_warmed_phrase(self, text: str, source: str, target: str, made_with: str) -> bool:
         return bool(self._disk and self._disk.has_start(*_address(text, source, target, made_with)))
 
-    def learn(self, pairs: Sequence[tuple[str, str]], source: str, target: str, made_with: str) -> None:
-        addresses = [_address(text, source, target, made_with) for text, _ in pairs]
-        for address, (text, translation) in zip(addresses, pairs, strict=True):
-            self._learned.put(address, translation, len(text) + len(translation) + 100)
-        if self._disk and pairs and (kind := self._keeps) is not None:
+    def learn(self, translations: Sequence[Learned], source: str, target: str, made_with: str) -> None:
+        by_address = {_address(learned.source, source, target, made_with): learned for learned in translations}
+        for address, learned in by_address.items():
+            self._learned.put(address, learned, len(learned.source) + len(learned.target) + 100)
+        if self._disk and by_address and (kind := self._keeps) is not None:
             try:
-                self._disk.put(Phrase(*address, *pair, kind) for address, pair in zip(addresses, pairs, strict=True))
+                self._disk.put(
+                    Phrase(*address, learned.source, learned.target, kind, learned.confidence)
+                    for address, learned in by_address.items()
+                )
             except OutputError as error:
                 self._stop_keeping(error)
 

@@ -17,6 +17,7 @@ FORMAT_VERSION = 1
 MAX_LEARNED_PHRASES, MAX_LEARNED_CLIPS = 200_000, 5_000
 _WRITES_PER_TRIM = 500
 _LOCK_PATIENCE_S = 30
+_MAX_DOUBT = 0.9999
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS phrases (pair TEXT, scope TEXT, key TEXT, source TEXT, target TEXT, kind INTEGER,
@@ -43,6 +44,19 @@ class Phrase:
     source: str
     target: str
     kind: Kind
+    confidence: float = 1.0
+
+
+def _stamp(now_s: int, confidence: float) -> float:
+    """The value of `stored_at`. Format 1 has no column for confidence, so the doubt is the fraction of the second.
+
+    Releases that do not know this only sort by it, and their phrases read as sure, which is how they were shown.
+    """
+    return now_s + min(1 - confidence, _MAX_DOUBT)
+
+
+def _confidence_in(stamp: float) -> float:
+    return round(1 - stamp % 1, 3)
 
 
 class PhraseStore:
@@ -70,9 +84,11 @@ class PhraseStore:
         with self._using():
             self._db.close()
 
-    def get(self, pair: str, scope: str, key: str) -> str | None:
-        rows = self._select("SELECT target FROM phrases WHERE pair = ? AND scope = ? AND key = ?", pair, scope, key)
-        return str(rows[0][0]) if rows else None
+    def get(self, pair: str, scope: str, key: str) -> Phrase | None:
+        query = "SELECT source, target, kind, stored_at FROM phrases WHERE pair = ? AND scope = ? AND key = ?"
+        for source, target, kind, stored_at in self._select(query, pair, scope, key):
+            return Phrase(pair, scope, key, source, target, Kind(kind), _confidence_in(stored_at))
+        return None
 
     def has_start(self, pair: str, scope: str, start: str) -> bool:
         """Whether a phrase that was given or warmed begins with this key. The search gives up among learned ones."""
@@ -82,7 +98,9 @@ class PhraseStore:
     def put(self, phrases: Iterable[Phrase]) -> int:
         """All of them, or none if the iterable fails. A learned phrase does not take the place of a warmed one."""
         now_s = int(time.time())
-        values = ((p.pair, p.scope, p.key, p.source, p.target, int(p.kind), now_s) for p in phrases)
+        values = (
+            (p.pair, p.scope, p.key, p.source, p.target, int(p.kind), _stamp(now_s, p.confidence)) for p in phrases
+        )
         with self._using(), self._db:
             count = self._db.executemany(
                 "INSERT INTO phrases VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (pair, scope, key) DO UPDATE SET "

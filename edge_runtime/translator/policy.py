@@ -38,6 +38,10 @@ def committable(
     return count
 
 
+def outgrows_one_word(translation: str, source: str) -> bool:
+    return count_words(source) <= 1 < count_words(translation)
+
+
 def lacks_a_clause(translation: str, whole: str) -> bool:
     """`whole` is the source, or another translation of it."""
     return count_words(whole) >= _MIN_TWO_CLAUSE_WORDS and count_words(translation) < _LEAST_SHARE * count_words(whole)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from edge_runtime.aids import Aids
 from edge_runtime.cloud.chat import Question
@@ -11,12 +11,16 @@ from edge_runtime.cloud.router import doubt
 from edge_runtime.events import Origin
 from edge_runtime.memory.glossary import Match, TermIndex
 from edge_runtime.memory.literals import literals
+from edge_runtime.memory.phrases import Learned
 from edge_runtime.text.hypothesis import text_of, tokens_of
 from edge_runtime.text.sentences import CLAUSE_END
 from edge_runtime.text.units import continuation, count_words, has_words
+from edge_runtime.translator.capitals import without_emphasis
+from edge_runtime.translator.confidence import CLOUD_CONFIDENCE, FAULT_CONFIDENCE, confidence_of, is_untranslated
+from edge_runtime.translator.enforcer import Enforcer, Task
 from edge_runtime.translator.engine import Hop, Request, Word, is_cut
-from edge_runtime.translator.policy import lacks_a_clause
-from edge_runtime.translator.terms import Enforcer, missing, with_terms_added
+from edge_runtime.translator.policy import lacks_a_clause, outgrows_one_word
+from edge_runtime.translator.terms import hints, missing, with_terms_added
 
 # How much of a sentence may be said, with nothing committed, while it could still turn out to be a known phrase.
 _USER_HOLD_S, _WARMED_HOLD_S = 8.0, 2.5
@@ -91,7 +95,9 @@ class Resolver:
         made = self._local(fresh) if heard is None else [Answer(heard, is_worth_keeping=False)] * len(fresh)
         made = self._with_cloud(fresh, made, arrived_s, whole=True) if self.aids.cloud else made
         learned = [
-            (sentence.source.strip(), (text_of(sentence.committed) + answer.text).strip())
+            Learned(
+                sentence.source.strip(), (text_of(sentence.committed) + answer.text).strip(), _lowest(sentence, answer)
+            )
             for sentence, answer in zip(fresh, made, strict=True)
             if answer.is_worth_keeping
         ]
@@ -101,8 +107,9 @@ class Resolver:
         return [answer or made.pop(0) for answer in answers]
 
     def _matches(self, text: str) -> list[Match]:
+        """The terms, addresses and amounts in `text`."""
         matches = self.terms().find(text)
-        for literal in literals(text, *self._pair):
+        for literal in literals(without_emphasis(text), *self._pair):
             if all(literal.stop <= match.start or match.stop <= literal.start for match in matches):
                 matches.append(literal)
         return sorted(matches, key=lambda match: match.start)
@@ -114,25 +121,63 @@ class Resolver:
     def _recall(self, sentence: Sentence, made_with: str) -> Answer | None:
         if not has_words(sentence.source):
             return Answer("" if sentence.committed else f" {sentence.source.strip()}")
-        known = self.user_phrase(sentence.source)
-        known = known or self.aids.phrases.learned_phrase(sentence.source, *self._pair, made_with)
-        rest = continuation(text_of(sentence.committed), known) if known else None
-        return None if rest is None else Answer(rest, "cache")
+        known = self._known(sentence.source, made_with)
+        if known is None or (rest := continuation(text_of(sentence.committed), known.target)) is None:
+            return None
+        return Answer(rest, "cache", confidence=known.confidence)
+
+    def _known(self, text: str, made_with: str) -> Learned | None:
+        if own := self.user_phrase(text):
+            return Learned(text, own, confidence=1.0)
+        learned = self.aids.phrases.learned_phrase(text, *self._pair, made_with)
+        if learned and missing(self._matches(text), learned.target):
+            return None  # an earlier release may have stored a wrong amount
+        return learned
 
     def _local(self, sentences: Sequence[Sentence]) -> list[Answer]:
-        """Where the model says nothing, or there is none, the source stands: no sentence is lost."""
         texts = [sentence.source.strip() for sentence in sentences]
         results = self._translate(sentences, texts, whole=True)
-        for at, (sentence, text) in enumerate(zip(sentences, texts, strict=True)):
-            if not sentence.committed and lacks_a_clause(text_of(results[at]), text):
-                fuller = self._clause_by_clause(text)  # if it is no longer, the language is a terse one
-                results[at] = fuller if lacks_a_clause(text_of(results[at]), text_of(fuller)) else results[at]
-        return [
-            Answer(text_of(units), "local", [unit.probability for unit in units if unit.is_word], not is_cut(units))
-            if sentence.committed or has_words(text_of(units))
-            else Answer(f" {text}", probabilities=[0.0], is_worth_keeping=False)
-            for sentence, text, units in zip(sentences, texts, results, strict=True)
-        ]
+        answers = []
+        for sentence, text, units in zip(sentences, texts, results, strict=True):
+            if not sentence.committed:
+                units = self._second_thoughts(text, units)
+            answers.append(self._answer(sentence, units))
+        return answers
+
+    def _answer(self, sentence: Sentence, units: Sequence[Word]) -> Answer:
+        """Where the model says nothing, or there is none, the source stands: no sentence is lost."""
+        whole = text_of([*sentence.committed, *units])
+        if not has_words(whole):
+            return Answer(f" {sentence.source.strip()}", probabilities=[0.0], is_worth_keeping=False, confidence=0.0)
+        confidence = confidence_of(units)
+        if is_untranslated(sentence.source, whole):
+            confidence = min(confidence, FAULT_CONFIDENCE)
+        probabilities = [unit.probability for unit in units if unit.is_word]
+        return Answer(text_of(units), "local", probabilities, is_worth_keeping=not is_cut(units), confidence=confidence)
+
+    def _second_thoughts(self, text: str, units: list[Word]) -> list[Word]:
+        """Another translation of a whole sentence, if `units` are of a suspect length and the other is not."""
+        if outgrows_one_word(text_of(units), text):
+            return self._word_alone(text, units)
+        if is_cut(units):
+            other = self._clause_by_clause(text)
+            return other if other and not is_cut(other) else units
+        if lacks_a_clause(text_of(units), text):
+            other = self._clause_by_clause(text)  # if it is no longer, the language is a terse one
+            return other if lacks_a_clause(text_of(units), text_of(other)) else units
+        return units
+
+    def _word_alone(self, text: str, units: list[Word]) -> list[Word]:
+        """A model may take "No." for the start of "No. 5". Without its stop, the word is only a word."""
+        word = text.rstrip(".。")
+        if word == text or not self._enforcer:
+            return units
+        (other,) = self._translate([Sentence(word)], [word], whole=True)
+        if not other or count_words(text_of(other)) >= count_words(text_of(units)) or is_cut(other):
+            return units
+        if confidence_of(other) <= confidence_of(units):
+            return units
+        return [*other, self._enforcer.unit(".", 0, 0)] if other[-1].is_word else other
 
     def _clause_by_clause(self, text: str) -> list[Word]:
         """The first half alone, and then the whole as its continuation."""
@@ -148,14 +193,17 @@ class Resolver:
     def _translate(self, sentences: Sequence[Sentence], texts: Sequence[str], *, whole: bool) -> list[list[Word]]:
         if not self._enforcer:
             return [[] for _ in sentences]
-        requests = [
-            Request(text, tuple(tokens_of(s.committed)), (), self._context, tuple(tokens_of(s.pending)), self._stream)
-            for s, text in zip(sentences, texts, strict=True)
-        ]
-        matches = list(map(self._matches, texts))
-        committed = [sentence.committed for sentence in sentences]
-        aligned = not whole or bool(self.aids.cloud)  # the commit policy reads the attention, and the router the doubt
-        return self._enforcer.translate(requests, committed, matches, aligned=aligned, whole=whole)
+        tasks = []
+        for sentence, text in zip(sentences, texts, strict=True):
+            request = Request(
+                without_emphasis(text),
+                prefix=tuple(tokens_of(sentence.committed)),
+                context=self._context,
+                draft=tuple(tokens_of(sentence.pending)),
+                stream=self._stream,
+            )
+            tasks.append(Task(request, sentence.committed, self._matches(text)))
+        return self._enforcer.translate(tasks, whole=whole)
 
     def _with_cloud(
         self, sentences: Sequence[Sentence], local: Sequence[Answer], arrived_s: float | None, *, whole: bool
@@ -180,17 +228,19 @@ class Resolver:
             picked = [open_ones[at] for at in self.aids.router.pick([requests[at] for at in open_ones])]
 
         def ask(at: int) -> Answer:
-            said, terms = text_of(sentences[at].committed), {m.term.source: m.term.targets[0] for m in matches[at]}
+            said = text_of(sentences[at].committed)
             lacked = len(missing(matches[at], said + local[at].text))
             rest = cloud.translate(
-                Question(sentences[at].source, *self._pair, terms, said),
+                Question(sentences[at].source, *self._pair, hints(matches[at]), said),
                 (arrived_s or time.monotonic()) + deadline_s,
                 lambda rest: is_alone or len(missing(matches[at], said + rest)) <= lacked,
                 insist=is_alone,
             )
             if rest is None:
-                return Answer(local[at].text, is_worth_keeping=False)
-            return Answer(with_terms_added(rest, missing(matches[at], said + rest)) if whole else rest, "cloud")
+                return replace(local[at], is_worth_keeping=False)
+            if whole and (lacking := missing(matches[at], said + rest)):
+                return Answer(with_terms_added(rest, lacking), "cloud", confidence=FAULT_CONFIDENCE)
+            return Answer(rest, "cloud", confidence=CLOUD_CONFIDENCE)
 
         with ThreadPoolExecutor(_PARALLEL_REQUESTS, "edge-cloud") as pool:
             for at, answer in zip(picked, pool.map(ask, picked), strict=True):
@@ -211,6 +261,11 @@ class Resolver:
         self._context += "".join(f"{sentence.source.strip()}\n" for sentence in sentences)
         while count_words(self._context) > _MAX_CONTEXT_WORDS or len(self._context) > 20 * _MAX_CONTEXT_WORDS:
             self._context = self._context[len(self._context) // 2 :].partition("\n")[2]
+
+
+def _lowest(sentence: Sentence, answer: Answer) -> float:
+    """The confidence of a whole translation, of which `answer` is the end."""
+    return min(confidence_of(sentence.committed), answer.confidence) if sentence.committed else answer.confidence
 
 
 def _doubt(sentence: Sentence, answer: Answer, matches: Sequence[Match]) -> float:

@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
-from edge_runtime.events import Committed, Draft, Event, Origin, Translation
+from edge_runtime.events import Committed, Draft, Event, Translation
+from edge_runtime.memory.literals import unfinished_amount_from
 from edge_runtime.text.hypothesis import text_of
 from edge_runtime.text.script import Writer
 from edge_runtime.text.units import count_words, has_words
+from edge_runtime.translator.confidence import CLOUD_CONFIDENCE, confidence_of
 from edge_runtime.translator.policy import POLICIES, committable
-from edge_runtime.translator.resolver import Resolver, Sentence
+from edge_runtime.translator.resolver import Answer, Resolver, Sentence
 
 
 @dataclass(slots=True, kw_only=True)
@@ -19,6 +21,8 @@ class _Growing(Sentence):
     last: Committed
     start_s: float  # of the source that no translation event has covered yet
     translated_source: str = ""  # what `pending` came from
+    heard: list[Committed] = field(default_factory=list)  # the pieces of `source`
+    covered_words: float = 0.0  # how far into the source the committed words reach
 
 
 class TranslationStream:
@@ -42,12 +46,13 @@ class TranslationStream:
             if isinstance(text, Committed):
                 sentence = self._sentence or _Growing(resolver=resolver, last=text, start_s=text.start)
                 sentence.source, sentence.last = sentence.source + text.text, text
+                sentence.heard.append(text)
                 self._sentence = None if text.final else sentence
                 finished += [sentence] * (text.final and (is_wanted or bool(sentence.committed)))
         for own, group in groupby(finished, lambda sentence: sentence.resolver):
             sentences = list(group)
             answers = own.finish(sentences, arrived_s if self._policy else None)
-            events = [self._event(s, a.text, a.origin, final=True) for s, a in zip(sentences, answers, strict=True)]
+            events = [self._event(s, a, final=True) for s, a in zip(sentences, answers, strict=True)]
             yield [*events, *self._writer.draft("")]
         if is_wanted and self._sentence and (advanced := self._advance(self._sentence, arrived_s)):
             yield advanced
@@ -64,17 +69,49 @@ class TranslationStream:
         new, sentence.pending = (better, []) if better else (units[:count], units[count:])
         sentence.committed += new
         sentence.translated_source = source
-        events: list[Event] = [self._event(sentence, text_of(new), "cloud" if better else "local")] if new else []
+        events: list[Event] = []
+        if better:
+            events.append(self._event(sentence, Answer(text_of(new), "cloud", confidence=CLOUD_CONFIDENCE)))
+        elif new:
+            answer = Answer(text_of(new), confidence=confidence_of(new))
+            events.append(self._event(sentence, answer, reach_words=max(unit.end for unit in new)))
         return events + self._writer.draft(text_of(sentence.pending))
 
-    def _event(self, sentence: _Growing, text: str, origin: Origin, *, final: bool = False) -> Translation:
+    def _event(
+        self, sentence: _Growing, answer: Answer, *, final: bool = False, reach_words: float | None = None
+    ) -> Translation:
+        """`reach_words` is how far into the source the answer goes, if that is known."""
         last, start_s, sentence.start_s = sentence.last, sentence.start_s, sentence.last.end
-        text = self._writer.write(text)
-        return Translation(self._target, text, start_s, last.end, last.sentence, final, origin, speaker=last.speaker)
+        source_confidence = _source_confidence(sentence, reach_words or count_words(sentence.source))
+        sentence.covered_words = max(sentence.covered_words, reach_words or 0)
+        return Translation(
+            self._target,
+            self._writer.write(answer.text),
+            start_s,
+            last.end,
+            last.sentence,
+            final,
+            answer.origin,
+            speaker=last.speaker,
+            confidence=min(answer.confidence, source_confidence),
+        )
+
+
+def _source_confidence(sentence: _Growing, reach_words: float) -> float:
+    """That of the least sure piece of the source between the committed words' reach and `reach_words`."""
+    start_words = min(sentence.covered_words, reach_words - 1)
+    confidences, before_words = [], 0.0
+    for piece in sentence.heard:
+        after_words = before_words + count_words(piece.text)
+        if max(before_words, start_words) < min(after_words, reach_words):
+            confidences.append(piece.confidence)
+        before_words = after_words
+    return min(confidences, default=sentence.last.confidence)
 
 
 def _sure_words(sentence: _Growing, with_draft: str) -> float:
-    """The committed source, short of a term that is not all there yet."""
+    """The committed source, short of a term or an amount that is not all there yet."""
     terms, said = sentence.resolver.terms(), sentence.source
     open_starts = [match.start for match in terms.find(with_draft) if match.start < len(said) < match.stop]
+    open_starts.append(unfinished_amount_from(said, with_draft, sentence.resolver.hop.source))
     return count_words(said[: min([terms.unfinished_from(said), *open_starts])])
