@@ -1,9 +1,9 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t edge-interpreter .
-FROM python:3.12-slim AS build
+FROM python:3.14-slim AS build
 COPY . /source
 RUN python -m venv /opt/edge-interpreter && /opt/edge-interpreter/bin/pip install --no-cache-dir "/source[server]"
 
-FROM python:3.12-slim
+FROM python:3.14-slim
 RUN apt-get update && apt-get install --yes --no-install-recommends libportaudio2 && rm -rf /var/lib/apt/lists/* \
     && install --directory --owner=10001 --group=10001 /data
 COPY --from=build /opt/edge-interpreter /opt/edge-interpreter
