@@ -8,7 +8,7 @@ from itertools import groupby
 
 from edge_runtime.aids import Aids
 from edge_runtime.audio.samples import MODEL_RATE
-from edge_runtime.chunker.policy import Chunk
+from edge_runtime.chunker.policy import Chunk, end_of_turn
 from edge_runtime.cloud.hearing import Hearing
 from edge_runtime.ensemble import Ensemble, with_cheapest_voices
 from edge_runtime.events import Committed, Draft, Event, Notice, Samples
@@ -85,6 +85,7 @@ class Recognising:
             items = [item for chunk in chunks for item in follower.push(chunk, self._context.controls.source)]
         for is_language, group in groupby(items, lambda item: isinstance(item, str)):
             if is_language:
+                yield from self._recognise([end_of_turn(chunks[0].start_sample)])  # a sentence may still be open
                 self._source = str(list(group)[-1])
                 self._drain()
                 self._begin(self._wanted_plan(), self._stream.sentence)
@@ -129,6 +130,7 @@ class Recognising:
             lambda vocabulary, lang: context.aids.term_tree(vocabulary, lang),
             Hearing(cloud, live=context.live) if cloud and cloud.settings.audio else None,
             first_sentence,
+            guards_language=len(context.ensemble.settings.sources) == 1,
         )
 
     def _checked_hop(self, plan: Plan) -> Hop | None:

@@ -1,16 +1,20 @@
-"""Makes the recogniser readier to write a glossary's terms."""
+"""Makes the recogniser readier to write a glossary's terms.
+
+A bonus proposes a term. It stands only if it sounds like what the model writes there without the bonus.
+"""
 
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 
-from edge_runtime.text.hypothesis import Unit
-from edge_runtime.text.units import is_unspaced
+from edge_runtime.text.hypothesis import Unit, text_of, tokens_of
+from edge_runtime.text.units import bare, is_unspaced, script_of
 
 # Added to log-probabilities. A term is easy to go on with once begun, and harder to begin, so that it is not invented.
 _BEGIN_BONUS, _GO_ON_BONUS = 2.5, 6.0
@@ -21,10 +25,28 @@ _CACHED_NODES = 4096
 _MIN_NAME_LETTERS, _MAX_NAMES, _ALIKE = 6, 2000, 0.82  # among more names, something is always alike
 _GROPING_TOKENS, _GROPING_PROBABILITY = 3, 0.5
 _SAME_SOUND = str.maketrans("ycqzw", "ikksv", "h")
+_SOUNDS_ALIKE = 0.7
 
 
-def _sound(word: str) -> str:
-    return word.lower().replace("ph", "f").translate(_SAME_SOUND)
+def _sound(text: str) -> str:
+    """A rough spelling of the sound, for comparing two texts."""
+    if script_of(text) == "CJK":
+        from pypinyin import lazy_pinyin
+
+        text = "".join(lazy_pinyin(text))
+    return bare(text).replace("ph", "f").translate(_SAME_SOUND)
+
+
+def _may_replace(term: Sequence[Unit[int]], plain: Sequence[Unit[int]], lang: str) -> bool:
+    """Whether a term's words may stand where the model by itself wrote `plain`."""
+    if not plain:
+        return False
+    written, heard = text_of(term), text_of(plain)
+    if bare(written) == bare(heard):  # a word with a token of its own is an ordinary one, such as "aids" or "will"
+        return not (heard.islower() and len(tokens_of(plain)) == 1)
+    if lang == "ja":  # the characters do not tell the sound
+        return min(unit.probability for unit in plain) < _GROPING_PROBABILITY
+    return SequenceMatcher(None, _sound(written), _sound(heard)).ratio() >= _SOUNDS_ALIKE
 
 
 class TermTree:
@@ -38,6 +60,7 @@ class TermTree:
         self._scale = max(0.1, 1 - _SHRINK_PER_TENFOLD * math.log10(max(1.0, len(terms) / _FEW_TERMS)))
         self._children = lru_cache(_CACHED_NODES)(self._find_children)
         self._encode = encode
+        _sound(max(terms, default=""))  # loads the readings of Chinese, if need be, before speech waits for them
         names = [term for term in terms if term[0].isupper() and term.isalpha() and len(term) >= _MIN_NAME_LETTERS]
         self._names = {_sound(name): name for name in sorted(names)} if len(names) <= _MAX_NAMES else {}
         self._name_like = lru_cache(_CACHED_NODES)(lambda word: get_close_matches(_sound(word), self._names, 1, _ALIKE))
@@ -49,6 +72,32 @@ class TermTree:
             return word
         text = f" {self._names[like[0]]}"
         return word if word.text.startswith(text) else replace(word, text=text, tokens=tuple(self._encode(text)))
+
+    def vetted(
+        self, before: Sequence[Unit[int]], leaning: Sequence[Unit[int]], plain: Sequence[Unit[int]], lang: str
+    ) -> list[Unit[int]]:
+        """`plain`, with those terms of `leaning` that sound like it. Both follow `before`, with and without bonuses."""
+        in_term = self._in_term([*before, *leaning])[len(before) :]
+        matcher = SequenceMatcher(None, [unit.text for unit in leaning], [unit.text for unit in plain], False)
+        units: list[Unit[int]] = []
+        for _, first, stop, plain_first, plain_stop in matcher.get_opcodes():
+            proposed, heard = leaning[first:stop], plain[plain_first:plain_stop]
+            units += proposed if any(in_term[first:stop]) and _may_replace(proposed, heard, lang) else heard
+        return units
+
+    def _in_term(self, units: Sequence[Unit[int]]) -> list[bool]:
+        """For each unit, whether it is part of a whole term, or of one that the end of the text may have cut off."""
+        tokens = tokens_of(units)
+        is_covered = np.zeros(len(tokens), bool)
+        for first in range(len(tokens)):
+            for stop in range(first + 1, len(tokens) + 1):
+                path = tuple(tokens[first:stop])
+                at = bisect_left(self._paths, path)
+                if at == len(self._paths) or self._paths[at][: len(path)] != path:
+                    break
+                is_covered[first:stop] |= self._paths[at] == path or stop == len(tokens)
+        stops = accumulate(len(unit.tokens) for unit in units)
+        return [bool(is_covered[stop - len(unit.tokens) : stop].any()) for unit, stop in zip(units, stops, strict=True)]
 
     def boosted(self, scores: np.ndarray, tokens: Sequence[int]) -> np.ndarray:
         """`scores` for the token after `tokens`, raised for those that begin a term or go on with one."""

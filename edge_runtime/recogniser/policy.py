@@ -1,10 +1,9 @@
 """What to commit, and where to cut the window. Times are seconds from the window's start."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from itertools import dropwhile
-from statistics import geometric_mean
+from itertools import accumulate, dropwhile
 from typing import Any
 
 from edge_runtime.text.hypothesis import Unit, agreed_count, text_of
@@ -12,9 +11,6 @@ from edge_runtime.text.sentences import CLAUSE_END, ends_sentence
 from edge_runtime.text.units import bare
 
 Word = Unit[int]
-_MAX_INVENTED_PROBABILITY = 0.35
-_MIN_SURE_VOICED_S, _MIN_SURE_WORDS = 1.2, 4
-_MAX_ENDING_S = 1.5
 _SLOW_STEPS = 1.6
 _SLOW_WINDOW: dict[str, Any] = {"clause_cut_s": 8, "word_cut_s": 12, "keep_s": 3}
 _MAX_LOOP_WORDS = 24
@@ -91,16 +87,11 @@ def overdue_count(current: Sequence[Word], edge_s: float, policy: Policy) -> int
     return max(clear, default=-1) + 1
 
 
-def skipped_until_s(
-    committed: Sequence[Word], pending: Sequence[Word], voiced_after_s: Callable[[float], float], policy: Policy
-) -> float | None:
-    """The end of the first long stretch of speech that the pending words pass over."""
-    heard_s = max((unit.end for unit in committed if unit.is_word), default=0.0)
-    for unit in [unit for unit in pending if unit.is_word] if policy.monotonic else ():
-        if voiced_after_s(heard_s) - voiced_after_s(unit.start) > policy.stall_s:
-            return unit.start
-        heard_s = max(heard_s, unit.end)
-    return None
+def count_before(units: Sequence[Word], time_s: float) -> int:
+    """How many of the first units lie before a moment. A word whose attention strays does not decide it."""
+    votes = (0 if not unit.is_word else 1 if unit.start < time_s else -1 for unit in units)
+    totals = [0, *accumulate(votes)]
+    return max(range(len(totals)), key=lambda count: (totals[count], count))
 
 
 def after_the_same(committed: Sequence[Word], other: Sequence[Word]) -> list[Word]:
@@ -130,26 +121,6 @@ def loop_start(units: Sequence[Word], first: int) -> int:
             if repeats and start_s - words[at - span][2] < span * _MIN_S_PER_WORD:
                 return index
     return len(units)
-
-
-def is_invented(units: Sequence[Word], no_speech_probability: float, voiced_s: float) -> bool:
-    """Given noise, Whisper says something like "Thank you", while it thinks silence likelier than those words.
-
-    It can be as doubtful of hard speech, but then it has more to say.
-    """
-    if voiced_s >= _MIN_SURE_VOICED_S and len({bare(unit.text) for unit in units if unit.is_word}) >= _MIN_SURE_WORDS:
-        return False
-    return _is_less_likely(units, min(no_speech_probability, _MAX_INVENTED_PROBABILITY))
-
-
-def is_stray_ending(units: Sequence[Word], voiced_s: float) -> bool:
-    """A translation can be complete before its source is. Of the last word or two alone, Whisper makes up a phrase."""
-    return voiced_s < _MAX_ENDING_S and _is_less_likely(units, _MAX_INVENTED_PROBABILITY)
-
-
-def _is_less_likely(units: Sequence[Word], probability: float) -> bool:
-    probabilities = [max(unit.probability, 1e-6) for unit in units if unit.is_word]
-    return not probabilities or geometric_mean(probabilities) < probability
 
 
 @dataclass(frozen=True, slots=True)

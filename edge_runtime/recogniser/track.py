@@ -3,66 +3,73 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import accumulate
+from statistics import median
 
-from edge_runtime.events import Committed, Event, Samples, Transcript, Translation
+from edge_runtime.events import Event, Notice, Samples
 from edge_runtime.recogniser.bias import TermTree
+from edge_runtime.recogniser.evidence import TRANSCRIPT_SUPPORT, least_support, mean_probability, confidences, is_invented, supported_count
+from edge_runtime.recogniser.excerpt import hear_excerpt
+from edge_runtime.recogniser.gaps import first_gap, missed_words
+from edge_runtime.recogniser.pairing import count_in_step, count_in_sentence
 from edge_runtime.recogniser.policy import (
     Policy,
     Word,
     after_the_same,
     committable,
-    is_invented,
-    is_stray_ending,
+    count_before,
     loop_start,
     overdue_count,
-    skipped_until_s,
 )
-from edge_runtime.recogniser.whisper import Encoded, Whisper
+from edge_runtime.recogniser.sentences import Sentences
+from edge_runtime.recogniser.whisper import Decoded, Encoded, Whisper, most_tokens
 from edge_runtime.recogniser.window import Window
+from edge_runtime.text.disfluency import breaks_off
 from edge_runtime.text.hypothesis import make_units, text_of, tokens_of
-from edge_runtime.text.script import Writer
-from edge_runtime.text.sentences import CLAUSE_END, ends_sentence
-from edge_runtime.text.units import count_words, separator
+from edge_runtime.text.sentences import ends_sentence
+from edge_runtime.text.units import separator
 
-# Without an example, Whisper mixes the two scripts and leaves out the punctuation that ends sentences.
-_STYLE_PROMPTS = {"zh": "以下是普通话的句子，请看。", "zh-Hant": "以下是普通話的句子，請看。"}
-_MAX_TOKENS_PER_S = 16  # Whisper spells some scripts out byte by byte
 _EDGE_S = 0.1  # a token that looks this near the end of the audio is a guess, and so is all after it
 _LAST_WORD_S = 0.8  # more speech than this after the last word is another word
 _PATIENCE_S = 0.7
-_WORD_TAIL_S = 0.2  # attention rests near the start of a token
-# A translator needs sentences of bounded length, also from a speaker who never ends one.
-_LONG_SENTENCE_WORDS, _MAX_SENTENCE_WORDS = 40, 70
+_SURE_PROBABILITY = 0.6  # such words are not checked for support, which takes a decoder pass
+_USUAL_SOURCE_PROBABILITY = 0.7  # in place of a source decode, which is too slow for every update
+_MIN_FITTING_PROBABILITY = 0.5
+_MIN_UNCLEAR_S = 0.5  # less speech than this is left out without a notice
 SecondHearing = Callable[[Samples, str, Sequence[float]], str | None]
 
 
 class Track:
-    def __init__(self, whisper: Whisper, source: str, lang: str, policy: Policy) -> None:
-        self._source, self.lang, self.policy = source, lang, policy
-        self._event_type = Transcript if lang == source else Translation
+    """One language's words in the window. Only the track that `leads` decides where its sentences end."""
+
+    def __init__(self, whisper: Whisper, source: str, lang: str, policy: Policy, *, leads: bool) -> None:
+        self._source = source
+        self.lang = lang
+        self.policy = policy
+        self.sentences = Sentences(source, lang, finds_ends=leads)
         self.committed: list[Word] = []  # those whose audio is still in the window
         self._pending: list[Word] = []
         self._previous: list[Word] = []  # what was pending before the last update
-        self.sentence, self._last_commit_s = 0, 0.0
-        self._writer, self._sentence_text, self._end_s = Writer(lang), "", 0.0
+        self._last_commit_s = 0.0  # these two are seconds of input
+        self._gaps_checked_s = 0.0
         self._whisper = whisper
         self.use(whisper)
 
     def use(self, whisper: Whisper) -> None:
         """Go on with another model, in mid-sentence if need be."""
-        vocabulary, is_translating = whisper.vocabulary, self.lang != self._source
+        vocabulary = whisper.vocabulary
         if vocabulary.end != self._whisper.vocabulary.end:  # the English-only models number their tokens otherwise
             self.committed, self._pending = (
                 [replace(unit, tokens=tuple(vocabulary.encode(unit.text))) for unit in units]
                 for units in (self.committed, self._pending)
             )
-        style = vocabulary.encode(_STYLE_PROMPTS[self.lang]) if self.lang in _STYLE_PROMPTS else []
-        self._start = vocabulary.start_tokens(self._source, translating=is_translating, context=style)
-        self._whisper, self._bias = whisper, vocabulary.non_latin if is_translating else None
+        self._start = vocabulary.prompt(self._source, self.lang)
+        self._bias = vocabulary.non_latin if self.lang != self._source else None
+        self._whisper = whisper
 
     @property
     def is_between_sentences(self) -> bool:
-        return not (self._sentence_text or self._pending)
+        return not (self.sentences.text or self._pending)
 
     @property
     def has_pending_words(self) -> bool:
@@ -72,44 +79,54 @@ class Track:
         """How far into the window the words reach. With no words, the model has judged it all to be noise."""
         return max((unit.end for unit in self.committed + self._pending if unit.is_word), default=math.inf)
 
-    def skipped_until_s(self, window: Window) -> float | None:
-        return skipped_until_s(self.committed, self._pending, window.voiced_s, self.policy)
+    def hesitates(self) -> bool:
+        """Whether a pause here is likely to be in mid-sentence.
+
+        Whisper ends any fragment with a full stop, but is surer of one where the voice has fallen.
+        """
+        text = self.sentences.text + text_of(self._pending)
+        stop_probability = self._pending[-1].probability if self._pending else 1.0
+        is_unsure_stop = stop_probability < self.policy.stop_probability and ends_sentence(text, "", self.lang)
+        return is_unsure_stop or breaks_off(text, self.lang, stop_probability)
 
     def pending_ends_sentence(self) -> bool:
-        return ends_sentence(self._sentence_text + text_of(self._pending), "", self.lang)
-
-    def is_sure_of_sentence_end(self) -> bool:
-        """Whisper ends any fragment with a full stop, but is surer of one where the voice has fallen."""
-        is_sure = not self._pending or self._pending[-1].probability >= self.policy.stop_probability
-        return is_sure and self.pending_ends_sentence()
+        text = self.sentences.text + text_of(self._pending)
+        return ends_sentence(text, "", self.lang) and not breaks_off(text, self.lang, 1.0)
 
     def count_before(self, time_s: float) -> int:
-        units = self.committed + self._pending
-        return next((index for index, unit in enumerate(units) if unit.is_word and unit.start >= time_s), len(units))
+        return count_before(self.committed + self._pending, time_s)
 
     def listen(self, encoded: Encoded, window: Window, terms: TermTree | None, *, to_the_end: bool) -> None:
         forced, voiced_s = tokens_of(self.committed), window.voiced_s()
         to_the_end = to_the_end or window.silence_s > _EDGE_S or self._is_overdue(window)
-        decoded = self._whisper.decode(
-            encoded,
-            self._start,
-            forced,
-            tokens_of(self._pending),
-            max_new_tokens=round(_MAX_TOKENS_PER_S * (voiced_s + 1)) - len(forced),
-            until_s=math.inf if to_the_end else window.length_s - _EDGE_S,
-            at_least_s=window.time_with_voice_left_s(_LAST_WORD_S) if self.policy.monotonic else 0.0,
-            bias=self._bias,
-            terms=terms,
-        )
-        pieces = self._whisper.vocabulary.pieces(decoded.tokens)
-        self.committed, new = make_units(decoded.tokens, pieces, decoded.times_s, decoded.probabilities, len(forced))
+
+        def decode(draft: Sequence[int], terms: TermTree | None) -> tuple[Decoded, list[Word], list[Word]]:
+            decoded = self._whisper.decode(
+                encoded,
+                self._start,
+                forced,
+                draft,
+                max_new_tokens=most_tokens(voiced_s) - len(forced),
+                until_s=math.inf if to_the_end else window.length_s - _EDGE_S,
+                at_least_s=window.time_with_voice_left_s(_LAST_WORD_S) if self.policy.monotonic else 0.0,
+                bias=self._bias,
+                terms=terms,
+            )
+            pieces = self._whisper.vocabulary.pieces(decoded.tokens)
+            return decoded, *make_units(decoded.tokens, pieces, decoded.times_s, decoded.probabilities, len(forced))
+
+        decoded, committed, new = decode(tokens_of(self._pending), terms)
+        # A forced word's attention can wander on to later speech, which would then pass for heard.
+        latest_s = self._last_commit_s - window.origin_s
+        self.committed = [replace(u, start=min(u.start, latest_s), end=min(u.end, latest_s)) for u in committed]
+        if terms and decoded.swayed:
+            _, _, plain = decode(decoded.tokens[len(forced) : decoded.swayed[0]], None)
+            new = terms.vetted(self.committed, new, plain, self.lang)
         units = self.committed + (list(map(terms.respelt, new)) if terms else new)
         pending = units[len(self.committed) : loop_start(units, len(self.committed))]
-        invented = not self.committed and (
-            is_invented(pending, decoded.no_speech_probability, voiced_s)
-            or (not self.policy.monotonic and window.begins_in_speech and is_stray_ending(pending, voiced_s))
-        )
-        self._previous, self._pending = self._pending, [] if invented else pending
+        invented = not self.committed and is_invented(pending, decoded.no_speech_probability, voiced_s)
+        self._previous = self._pending
+        self._pending = [] if invented else pending
 
     def hear_again(self, window: Window, hearing: SecondHearing) -> None:
         """Another recogniser's words for the whole window take the place of those that are not committed."""
@@ -124,68 +141,132 @@ class Track:
                 starts_s = (words[0].start + step_s * index for index in range(len(rest)))
                 self._pending = [replace(u, start=s, end=s + step_s) for u, s in zip(rest, starts_s, strict=True)]
 
-    def commit_what_is_safe(self, window: Window, *, agree: bool) -> list[Event]:
+    def keep_before(self, time_s: float) -> None:
+        """Forget the uncommitted words from this moment on."""
+        del self._pending[max(0, self.count_before(time_s) - len(self.committed)) :]
+
+    def commit_what_is_safe(self, window: Window, *, agree: bool, lead_s: float | None = None) -> list[Event]:
+        """`lead_s` is how far into the window the leading track has come, if this one follows it."""
         edge_s = window.length_s + window.silence_s  # in a pause, a word gains certainty twice as fast
         count = committable(self._previous if agree else None, self._pending, edge_s, self.policy)
         if self._is_overdue(window):
             count = max(count, overdue_count(self._pending, edge_s, self.policy))
-        return self._commit(count, window)
+        if lead_s is not None:
+            count = min(count, count_in_step(self.committed, self._pending, lead_s))
+        return self._commit(self._supported(count, window), window)
 
-    def _is_overdue(self, window: Window) -> bool:
-        waited_s = window.voiced_s(after_s=max(0.0, self._last_commit_s - window.origin_s))
-        return waited_s > self.policy.unsure_hold_s + _PATIENCE_S
+    def commit_words(self, window: Window) -> list[Event]:
+        """Commit up to the last sure word. The speech after a hesitation will settle the rest."""
+        sure = (at for at, unit in enumerate(self._pending) if unit.is_word and unit.probability >= _SURE_PROBABILITY)
+        count = max(sure, default=-1) + 1
+        return self._commit(self._supported(count, window), window)
 
-    def close_sentence(self, window: Window) -> list[Event]:
-        return self._commit(len(self._pending), window, close=True)
+    def commit_heard(self, words: Sequence[Word], window: Window) -> list[Event]:
+        """Commit words that were heard apart from this track, as a sentence of their own."""
+        rated = [word.probability for word in words]
+        return self.sentences.write(words, rated, len(words), window, close=True)
+
+    def close_sentence_near(self, end_s: float, window: Window) -> list[Event]:
+        """End the sentence where the leading track has ended its own."""
+        return self._commit(count_in_sentence(self.committed, self._pending, end_s, self.lang), window, close=True)
+
+    def conclude(self, window: Window, end_s: float, *, close: bool) -> list[Event]:
+        """Commit all that was said before `end_s`, and forget what was not. `close` also ends the sentence."""
+        if end_s < window.length_s:
+            self.keep_before(end_s)
+        count = self._supported(len(self._pending), window, is_last=True)
+        notices: list[Event] = []
+        if count < len(self._pending):
+            reached_s = max((unit.end for unit in self.committed + self._pending[:count] if unit.is_word), default=0.0)
+            if (lost_s := window.voiced_s(reached_s, end_s)) >= _MIN_UNCLEAR_S:
+                notices.append(Notice("unclear", f"{lost_s:.1f} s of speech could not be understood, and are left out"))
+            del self._pending[count:]
+        has_words = self.heard_s() < math.inf
+        return notices + self._commit(count, window, close=close, end_s=end_s if has_words else None)
 
     def finish(self, window: Window, cut_s: float, *, close: bool) -> list[Event]:
-        """Commit all that lies before the cut, and forget the window. `close` also ends the sentence."""
-        count = max(0, self.count_before(cut_s) - len(self.committed))
-        self._pending = self._pending if cut_s >= window.length_s else self._pending[:count]
-        events = self._commit(len(self._pending), window, close=close)
-        self.committed, self._previous = [], []
+        """Conclude, and forget the words whose audio lies before the cut."""
+        events = self.conclude(window, cut_s, close=close)
+        kept = self.committed[self.count_before(cut_s) :] if cut_s < window.length_s else []
+        self.committed = kept
+        self._previous = []
         return events
 
     def leave_window(self, count: int, cut_s: float, window: Window) -> list[Event]:
-        events = self._commit(count - len(self.committed), window) if count > len(self.committed) else []
+        """The first `count` units go with the audio before the cut, committed if they were not yet."""
+        staying = len(self.committed) + len(self._pending) - count
+        events = self._commit(count - len(self.committed), window, end_s=cut_s) if count >= len(self.committed) else []
         self.committed, self._pending = (
             [replace(unit, start=unit.start - cut_s, end=unit.end - cut_s) for unit in units]
-            for units in (self.committed[count:], self._pending)
+            for units in (self.committed[len(self.committed) + len(self._pending) - staying :], self._pending)
         )
         return events
 
-    def _commit(self, count: int, window: Window, *, close: bool = False) -> list[Event]:
-        """One event a clause, then the new draft."""
-        units, first = self._pending, 0
-        self.committed, self._pending = self.committed + units[:count], units[count:]
-        self._last_commit_s = window.origin_s + window.length_s if count else self._last_commit_s
-        events: list[Event] = []
-        for index, unit in enumerate(units[:count]):
-            self._sentence_text += unit.text
-            following = units[index + 1 : index + 3]
-            ends_clause = bool(CLAUSE_END.search(unit.text + text_of(following)[:1]))
-            final = self._ends_sentence(following, ends_clause) if following else close
-            if final or ends_clause or index == count - 1:
-                events.append(self._event(units[first : index + 1], window, final=final))
-                first = index + 1
-        if close and self._sentence_text:
-            events.append(self._event([], window, final=True))
-        return events + self._writer.draft(text_of(self._pending))
+    def _is_overdue(self, window: Window) -> bool:
+        waited_s = window.voiced_s(after_s=self._last_commit_s - window.origin_s)
+        return waited_s > self.policy.unsure_hold_s + _PATIENCE_S
 
-    def _ends_sentence(self, following: Sequence[Word], ends_clause: bool) -> bool:
-        if not following[0].is_word and not following[0].text[0].isspace():
-            return False
-        too_long = count_words(self._sentence_text) >= (_LONG_SENTENCE_WORDS if ends_clause else _MAX_SENTENCE_WORDS)
-        return too_long or ends_sentence(self._sentence_text, text_of(following), self.lang)
+    def _supported(self, count: int, window: Window, *, is_last: bool = False) -> int:
+        """How many of the first `count` pending units the audio supports. `is_last` means that the rest is dropped."""
+        pending = self._pending
+        if all(unit.probability >= _SURE_PROBABILITY for unit in pending[:count] if unit.is_word):
+            return count
+        by_token = self._whisper.probabilities_in_silence(self._start + tokens_of(self.committed), tokens_of(pending))
+        stops = accumulate(len(unit.tokens) for unit in pending)
+        in_silence = [min(by_token[at - len(unit.tokens) : at]) for unit, at in zip(pending, stops, strict=True)]
 
-    def _event(self, units: Sequence[Word], window: Window, *, final: bool) -> Committed:
-        start_s = self._end_s
-        if words := [unit for unit in units if unit.is_word]:
-            start_s = max(start_s, window.origin_s + min(word.start for word in words))
-            end_s = min(window.length_s, max(word.end for word in words) + _WORD_TAIL_S)
-            self._end_s = max(start_s, window.origin_s + end_s)
-        text = self._writer.write(text_of(units))
-        event = self._event_type(self.lang, text, start_s, self._end_s, self.sentence, final)
-        if final:
-            self.sentence, self._sentence_text = self.sentence + 1, ""
-        return event
+        def supported(least: float) -> int:
+            return min(count, supported_count(pending, in_silence, least, is_start=not self.committed))
+
+        if self.policy.monotonic:
+            return supported(TRANSCRIPT_SUPPORT)
+        voiced_s = window.voiced_s()
+        if not is_last:
+            return supported(least_support(voiced_s, _USUAL_SOURCE_PROBABILITY))
+        fewest, most = (supported(least_support(voiced_s, probability)) for probability in (0.0, 1.0))
+        if fewest == most:
+            return most
+        source = hear_excerpt(self._whisper, window, 0.0, window.length_s, self._source)
+        return supported(least_support(voiced_s, mean_probability(source)))
+
+    def _fill_gaps(self, count: int, window: Window, end_s: float | None) -> int:
+        """Put skipped words in among the first `count` pending units, and up to `end_s`. Returns their new count."""
+        while gap := first_gap(
+            self.committed + self._pending[:count],
+            len(self.committed),
+            window.voiced_s,
+            checked_s=self._gaps_checked_s - window.origin_s,
+            end_s=end_s,
+        ):
+            reach_s = gap.before_s if gap.before_s is not None else end_s
+            assert reach_s is not None
+            from_s = 0.0 if gap.after_s is None else window.end_of_word_s(gap.after_s)
+            to_s = reach_s if gap.before_s is None else window.start_of_word_s(gap.before_s)
+            self._gaps_checked_s = window.origin_s + reach_s
+            units = self.committed + self._pending
+            found = hear_excerpt(self._whisper, window, from_s, to_s, self.lang)
+            missed = missed_words(found, units[: gap.index], units[gap.index :])
+            if missed and not self._fits(units[: gap.index], missed, window):
+                missed = []
+            at = gap.index - len(self.committed)
+            self._pending[at:at] = missed
+            count += len(missed)
+        return count
+
+    def _fits(self, before: Sequence[Word], missed: Sequence[Word], window: Window) -> bool:
+        """Whether words that were heard by themselves also hold up in the whole window, once their first is given."""
+        first, *rest = missed
+        encoded = self._whisper.encode(window.levelled())
+        probabilities = self._whisper.probabilities(encoded, self._start + tokens_of([*before, first]), tokens_of(rest))
+        return median(probabilities) >= _MIN_FITTING_PROBABILITY
+
+    def _commit(self, count: int, window: Window, *, close: bool = False, end_s: float | None = None) -> list[Event]:
+        """`end_s` is given when the audio before it will not be heard again."""
+        if self.policy.monotonic:
+            count = self._fill_gaps(count, window, end_s)
+        units = self._pending
+        self.committed = self.committed + units[:count]
+        self._pending = units[count:]
+        if count:
+            self._last_commit_s = window.origin_s + window.length_s
+        return self.sentences.write(units, confidences(units, self.policy), count, window, close=close)

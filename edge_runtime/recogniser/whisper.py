@@ -5,7 +5,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,9 @@ FULL_POSITIONS = 1500
 TAIL_SAMPLES = MODEL_RATE // 2  # of zeros, so that the end of the audio looks as it would in a full window
 MAX_TOKENS = 448
 MASKED = -1e4
+_MAX_TOKENS_PER_S = 16  # Whisper spells some scripts out byte by byte
+# Without an example, Whisper mixes the two scripts and leaves out the punctuation that ends sentences.
+_STYLE_PROMPTS = {"zh": "以下是普通话的句子，请看。", "zh-Hant": "以下是普通話的句子，請看。"}
 _MIN_SHARE_TO_GO_ON = 0.25
 _NON_LATIN = re.compile(rb"[\xce-\xe0\xe3-\xf4]")  # UTF-8 lead bytes
 _PEAK_WIDTH = 5  # positions
@@ -48,6 +51,7 @@ class Decoded:
     times_s: list[float]  # where the model looked while it chose each token
     probabilities: list[float]
     no_speech_probability: float
+    swayed: list[int] = field(default_factory=list)  # the places of tokens that only a glossary's bonus chose
 
 
 def encoder_feed(samples: Samples, padding: Iterable[np.ndarray]) -> Feed:
@@ -73,6 +77,10 @@ def decoder_feed(tokens: Sequence[int], scored: Sequence[int], in_use: Sequence[
     }
 
 
+def most_tokens(voiced_s: float) -> int:
+    return round(_MAX_TOKENS_PER_S * (voiced_s + 1))
+
+
 def with_tail(samples: Samples) -> Samples:
     return np.pad(samples, (0, TAIL_SAMPLES + -len(samples) % POSITION_SAMPLES))
 
@@ -89,6 +97,11 @@ class Vocabulary:
         task = [spoken(lang), "translate" if translating else "transcribe"] if self.is_multilingual else []
         lead = [self.special["startofprev"], *context] if context else []
         return lead + [self.special[name] for name in ("startoftranscript", *task, "notimestamps")]
+
+    def prompt(self, source: str, lang: str) -> list[int]:
+        """The start tokens for writing speech in `source` as `lang`, after an example of the style if one helps."""
+        style = self.encode(_STYLE_PROMPTS[lang]) if lang in _STYLE_PROMPTS else []
+        return self.start_tokens(source, translating=lang != source, context=style)
 
     def pieces(self, tokens: Sequence[int]) -> list[str]:
         """Each token's text. A character that is split across tokens appears with the last of them."""
@@ -122,6 +135,8 @@ class Whisper:
         inputs = {tensor.name: tensor.shape for tensor in self.decoder.get_inputs()}
         (self_heads, _, head_size), heads = inputs["past0_keys"], inputs["cross0_keys"][0]
         self.cross_names = [name for name in inputs if name.startswith("cross")]
+        self._cross_bias_names = [name for name in self.cross_names if name.endswith("_bias")]
+        self._cross_state_names = [name for name in self.cross_names if not name.endswith("_bias")]
         self.no_past = {
             name: np.zeros((self_heads, 0, head_size), np.float32) for name in inputs if name.startswith("past")
         }
@@ -133,20 +148,25 @@ class Whisper:
     def _paddings(self) -> Any:
         return np.load(self._folder / PADDING, mmap_mode="r")
 
+    @cached_property
+    def _silence(self) -> Encoded:
+        return self.encode(np.zeros(MODEL_RATE, np.float32))
+
     def knows(self, lang: str) -> bool:
         return spoken(lang) in self.vocabulary.special if self.vocabulary.is_multilingual else lang == ENGLISH
 
     def warm_up(self) -> None:
         start = self.vocabulary.start_tokens(ENGLISH, translating=False)
-        self.decode(self.encode(np.zeros(MODEL_RATE, np.float32)), start, [], [], max_new_tokens=2)
+        self.decode(self._silence, start, [], [], max_new_tokens=2)
 
     def encode(self, samples: Samples, padding: np.ndarray | None = None) -> Encoded:
         samples = with_tail(samples)
         positions = len(samples) // POSITION_SAMPLES
         if padding is None:  # each stands for the silence that follows windows up to some length
             padding = self._paddings[(positions - 1) * len(self._paddings) // FULL_POSITIONS]
-        outputs = run(self.encoder, encoder_feed(samples, padding), (), self.cross_names, self._device)
-        return Encoded(dict(zip(self.cross_names, outputs, strict=True)), positions)
+        read, kept = self._cross_bias_names, self._cross_state_names
+        outputs = run(self.encoder, encoder_feed(samples, padding), read, kept, self._device)
+        return Encoded(dict(zip([*read, *kept], outputs, strict=True)), positions)
 
     def decode(
         self,
@@ -189,6 +209,8 @@ class Whisper:
                 token, probability = (other, share) if share >= _MIN_SHARE_TO_GO_ON else (token, probability)
             if token == end:
                 break
+            if terms and token != row[:end].argmax():
+                decoded.swayed.append(len(decoded.tokens))
             decoded.tokens.append(token)
             decoded.times_s.append(time_s)
             decoded.probabilities.append(probability)
@@ -202,11 +224,35 @@ class Whisper:
 
     def languages(self, samples: Samples, candidates: Sequence[str]) -> dict[str, float]:
         """How likely each of the candidates is to be the language spoken."""
-        special, level = self.vocabulary.special, np.float32(0.5 / max(1e-3, float(np.abs(samples).max())))
-        (scores,) = self.score(self.encode(samples * level), [special["startoftranscript"]], [])
+        level = np.float32(0.5 / max(1e-3, float(np.abs(samples).max())))
+        return self._languages(self.encode(samples * level), candidates)
+
+    def languages_within(
+        self, encoded: Encoded, from_s: float, to_s: float, candidates: Sequence[str]
+    ) -> dict[str, float]:
+        """The same for a stretch of encoded audio. It costs one decoder step, and the audio around it sways it."""
+        times_s = np.arange(encoded.live_positions) * POSITION_S
+        hidden = np.flatnonzero((times_s < from_s) | (times_s > to_s))
+        cross_attention = dict(encoded.cross_attention)
+        for name in self._cross_bias_names:
+            cross_attention[name] = cross_attention[name].copy()
+            cross_attention[name][..., hidden] = MASKED
+        return self._languages(Encoded(cross_attention, encoded.live_positions), candidates)
+
+    def _languages(self, encoded: Encoded, candidates: Sequence[str]) -> dict[str, float]:
+        special = self.vocabulary.special
+        (scores,) = self.score(encoded, [special["startoftranscript"]], [])
         chosen = scores[[special[spoken(lang)] for lang in candidates]]
         chances = np.exp(chosen - chosen.max())
         return dict(zip(candidates, map(float, chances / chances.sum()), strict=True))
+
+    def probabilities(self, encoded: Encoded, start: Sequence[int], tokens: Sequence[int]) -> list[float]:
+        """How likely the model finds each of `tokens`, given those before it."""
+        scores = self.score(encoded, start, tokens[:-1])
+        return list(map(float, np.exp(scores[np.arange(len(tokens)), tokens])))
+
+    def probabilities_in_silence(self, start: Sequence[int], tokens: Sequence[int]) -> list[float]:
+        return self.probabilities(self._silence, start, tokens)
 
     def score(self, encoded: Encoded, start: Sequence[int], tokens: Sequence[int]) -> Any:
         """The log-probabilities of every token, at each of `tokens` and after the last."""

@@ -1,7 +1,6 @@
 """The audio that the recogniser still needs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,9 @@ from edge_runtime.audio.samples import MODEL_RATE, NO_SAMPLES
 from edge_runtime.chunker.policy import Chunk
 from edge_runtime.events import Samples
 
-_LEAD_IN_S, _MIN_PAUSE_S, _MAX_WORD_S = 0.5, 0.15, 1.5
+LEAD_IN_S, _MIN_PAUSE_S, _MAX_WORD_S = 0.5, 0.15, 1.5
+_BREATH_S = 0.25  # a pause this long parts two phrases
+_KEPT_AFTER_SPEECH_S, _KEPT_BEFORE_SPEECH_S = 0.05, 0.3  # of a pause that is shortened
 _LATE_ONSET_S = 0.9  # how long the detectors can take to hear a quiet voice after a loud one
 _ONSET_SAMPLES = 1536  # of an utterance's first chunk; the rest is look-back
 _BLOCK_SAMPLES = 160
@@ -26,7 +27,7 @@ def _blocks(values: np.ndarray) -> np.ndarray:
 
 def _after_silence(chunk: Chunk) -> Chunk:
     """Whisper takes sound that starts at once for the middle of a sentence, and may leave its first word out."""
-    lacking = round(_LEAD_IN_S * MODEL_RATE) - len(chunk.samples)
+    lacking = round(LEAD_IN_S * MODEL_RATE) - len(chunk.samples)
     return replace(chunk, samples=np.pad(chunk.samples, (lacking, 0)), start_sample=chunk.start_sample - lacking)
 
 
@@ -63,8 +64,16 @@ class Window:
     def length_s(self) -> float:
         return self._length / MODEL_RATE
 
-    def voiced_s(self, after_s: float = 0.0) -> float:
-        return int(np.count_nonzero(self._is_voiced[round(min(after_s, self.length_s) * MODEL_RATE) :])) / MODEL_RATE
+    def voiced_s(self, after_s: float = 0.0, before_s: float = math.inf) -> float:
+        return int(np.count_nonzero(self._is_voiced[self._span(after_s, before_s)])) / MODEL_RATE
+
+    def _span(self, from_s: float, to_s: float) -> slice:
+        first, stop = (round(min(max(0.0, time_s), self.length_s) * MODEL_RATE) for time_s in (from_s, to_s))
+        return slice(first, stop)
+
+    def excerpt(self, from_s: float, to_s: float) -> Samples:
+        """A stretch to be heard by itself. It comes after `LEAD_IN_S` of silence."""
+        return np.pad(self.levelled()[self._span(from_s, to_s)], (round(LEAD_IN_S * MODEL_RATE), 0))
 
     def time_with_voice_left_s(self, voiced_s: float) -> float:
         """The moment after which there is still this much speech."""
@@ -86,14 +95,17 @@ class Window:
         return np.asarray(self._samples * gliding.ravel()[: self._length], np.float32)
 
     def append(self, chunk: Chunk) -> None:
-        if not self._in_utterance and self._length + len(chunk.samples) < _LEAD_IN_S * MODEL_RATE:
+        if not len(chunk.samples):
+            self._in_utterance = not chunk.ends_utterance
+            return
+        if not self._in_utterance and self._length + len(chunk.samples) < LEAD_IN_S * MODEL_RATE:
             chunk = _after_silence(chunk)
         self._in_utterance = not chunk.ends_utterance
         if chunk.start_sample != self._start_sample + self._length:
             self.cut(self.length_s)
             self._start_sample = chunk.start_sample
         elif not self.has_voice:
-            self.cut(self.length_s - _LEAD_IN_S)
+            self.cut(self.length_s - LEAD_IN_S)
         added = slice(self._length, self._length + len(chunk.samples))
         if added.stop > len(self._all_samples):
             self._all_samples, self._all_voiced = (np.pad(x, (0, added.stop)) for x in (self._samples, self._is_voiced))
@@ -101,19 +113,27 @@ class Window:
         self._all_voiced[added][-_ONSET_SAMPLES:] = not chunk.silence_s
         self._length, self.silence_s = added.stop, chunk.silence_s
 
+    def resume(self, chunk: Chunk) -> None:
+        """Append speech that follows a hesitation, and take most of the pause out: Whisper ends a sentence at one.
+
+        The audio before the pause then seems to have come later than it did.
+        """
+        speech_end = self._length - round(self.silence_s * MODEL_RATE)
+        self._start_sample = chunk.start_sample - self._length
+        self.append(chunk)
+        onset = self._length - min(len(chunk.samples), _ONSET_SAMPLES)
+        first = speech_end + round(_KEPT_AFTER_SPEECH_S * MODEL_RATE)
+        stop = max(first, onset - round(_KEPT_BEFORE_SPEECH_S * MODEL_RATE))
+        self._all_samples = np.delete(self._samples, slice(first, stop))
+        self._all_voiced = np.delete(self._is_voiced, slice(first, stop))
+        self._length -= stop - first
+        self._start_sample += stop - first
+
     def cut(self, time_s: float) -> None:
         """Drop the audio before `time_s`."""
         count = min(self._length, max(0, round(time_s * MODEL_RATE)))
         self._all_samples, self._all_voiced = self._all_samples[count:], self._all_voiced[count:]
         self._start_sample, self._length = self._start_sample + count, self._length - count
-
-    @contextmanager
-    def ending_at(self, time_s: float) -> Iterator[None]:
-        """Meanwhile the audio after `time_s` is out of sight."""
-        hidden, silence_s = self._length - min(self._length, round(time_s * MODEL_RATE)), self.silence_s
-        self._length, self.silence_s = self._length - hidden, 0.0
-        yield
-        self._length, self.silence_s = self._length + hidden, silence_s
 
     def drop_speech_before(self, time_s: float) -> None:
         """Like `cut`, but silence at the end stays, as the lead-in of what is said next."""
@@ -126,14 +146,26 @@ class Window:
         pauses = zip(edges[0::2], edges[1::2], strict=False)
         return [float(max(start, stop - _LATE_ONSET_S)) for start, stop in pauses if stop - start >= _MIN_PAUSE_S]
 
+    def phrases_s(self) -> list[tuple[float, float]]:
+        """The start and the end of each stretch of speech between breaths."""
+        edges_s = np.flatnonzero(np.diff(self._is_voiced, prepend=False, append=False)) / MODEL_RATE
+        phrases: list[tuple[float, float]] = []
+        for start_s, end_s in edges_s.reshape(-1, 2).tolist():
+            if phrases and start_s - phrases[-1][1] < _BREATH_S:
+                start_s = phrases.pop()[0]
+            phrases.append((start_s, end_s))
+        return phrases
+
     def break_after_s(self, word_s: float) -> float:
         """Where to cut after a word that begins at `word_s`: in the pause that follows it, if there is one."""
         pause_s = next((at_s for at_s in self.pauses_s() if 0 < at_s - word_s <= _MAX_WORD_S), None)
-        return pause_s or self.quietest_s(word_s + 0.15, word_s + 0.6)
+        return pause_s or self.end_of_word_s(word_s)
 
-    def break_before_s(self, word_s: float) -> float:
-        pause_s = next((at_s for at_s in reversed(self.pauses_s()) if 0 < word_s - at_s <= _MAX_WORD_S), None)
-        return pause_s or self.quietest_s(word_s - 0.5, word_s - 0.1)
+    def end_of_word_s(self, word_s: float) -> float:
+        return self.quietest_s(word_s + 0.15, word_s + 0.6)
+
+    def start_of_word_s(self, word_s: float) -> float:
+        return self.quietest_s(word_s - 0.4, word_s - 0.05)
 
     def quietest_s(self, from_s: float, to_s: float) -> float:
         first, last = (int(max(0.0, time_s) * MODEL_RATE) // _BLOCK_SAMPLES for time_s in (from_s, to_s))

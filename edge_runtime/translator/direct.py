@@ -1,10 +1,12 @@
 """Puts the phrase cache and the cloud in front of Whisper's own translation.
 
-Its sentences need not match the transcript's, so the two are compared only from pause to pause, where both close.
+It is compared with the transcript from pause to pause, where both have closed their sentences.
 """
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
 
 from edge_runtime.events import Committed, Draft, Event, Translation
 from edge_runtime.text.hypothesis import Unit
@@ -17,7 +19,7 @@ class DirectFilter:
         self._resolver, self._live = resolver, live
         self._source, self._target = resolver.hop.source, resolver.hop.target
         self._said: list[Committed] = []
-        self._held: list[Committed] = []
+        self._held: list[Translation] = []
         self._released = ""
         self._drafts = {self._source: "", self._target: ""}
         self._has_written = False
@@ -60,4 +62,5 @@ class DirectFilter:
         (answer,) = self._resolver.finish([Sentence(said, committed)], time.monotonic() if self._live else None, own)
         if answer.origin != "local":
             text = answer.text if self._has_written else answer.text.lstrip()
-            self._held = [Translation(self._target, text, first.start, last.end, first.sentence, True, answer.origin)]
+            confidence = min(answer.confidence, fmean(piece.confidence for piece in self._said))
+            self._held = [replace(first, text=text, final=True, origin=answer.origin, confidence=confidence, end=last.end)]

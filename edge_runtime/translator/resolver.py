@@ -120,7 +120,8 @@ class Resolver:
 
     def _recall(self, sentence: Sentence, made_with: str) -> Answer | None:
         if not has_words(sentence.source):
-            return Answer("" if sentence.committed else f" {sentence.source.strip()}")
+            marks = sentence.source.strip()
+            return Answer(f" {marks}" if marks and not sentence.committed else "")
         known = self._known(sentence.source, made_with)
         if known is None or (rest := continuation(text_of(sentence.committed), known.target)) is None:
             return None

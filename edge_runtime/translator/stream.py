@@ -7,6 +7,7 @@ from itertools import groupby
 
 from edge_runtime.events import Committed, Draft, Event, Translation
 from edge_runtime.memory.literals import unfinished_amount_from
+from edge_runtime.text.disfluency import fluent
 from edge_runtime.text.hypothesis import text_of
 from edge_runtime.text.script import Writer
 from edge_runtime.text.units import count_words, has_words
@@ -21,8 +22,19 @@ class _Growing(Sentence):
     last: Committed
     start_s: float  # of the source that no translation event has covered yet
     translated_source: str = ""  # what `pending` came from
-    heard: list[Committed] = field(default_factory=list)  # the pieces of `source`
+    said: str = ""  # `source` as it was spoken, with its fillers and stutters
+    heard: list[tuple[float, float]] = field(default_factory=list)  # each piece's end in `source`, and its confidence
     covered_words: float = 0.0  # how far into the source the committed words reach
+
+    def add(self, piece: Committed) -> None:
+        self.said += piece.text
+        is_user_phrase = piece.final and self.resolver.user_phrase(self.said)
+        self.source = self.said if is_user_phrase else self.followed_by("")
+        self.heard.append((count_words(self.source), piece.confidence))
+        self.last = piece
+
+    def followed_by(self, draft: str) -> str:
+        return fluent(self.said + draft, self.resolver.hop.source)
 
 
 class TranslationStream:
@@ -45,8 +57,7 @@ class TranslationStream:
             self._source_draft = text.text if isinstance(text, Draft) else ""
             if isinstance(text, Committed):
                 sentence = self._sentence or _Growing(resolver=resolver, last=text, start_s=text.start)
-                sentence.source, sentence.last = sentence.source + text.text, text
-                sentence.heard.append(text)
+                sentence.add(text)
                 self._sentence = None if text.final else sentence
                 finished += [sentence] * (text.final and (is_wanted or bool(sentence.committed)))
         for own, group in groupby(finished, lambda sentence: sentence.resolver):
@@ -58,7 +69,7 @@ class TranslationStream:
             yield advanced
 
     def _advance(self, sentence: _Growing, arrived_s: float) -> list[Event]:
-        resolver, source = sentence.resolver, sentence.source + self._source_draft
+        resolver, source = sentence.resolver, sentence.followed_by(self._source_draft)
         if not has_words(sentence.source) or not self._policy or source == sentence.translated_source:
             return []
         units = resolver.guess(sentence, source)
@@ -101,10 +112,9 @@ def _source_confidence(sentence: _Growing, reach_words: float) -> float:
     """That of the least sure piece of the source between the committed words' reach and `reach_words`."""
     start_words = min(sentence.covered_words, reach_words - 1)
     confidences, before_words = [], 0.0
-    for piece in sentence.heard:
-        after_words = before_words + count_words(piece.text)
+    for after_words, confidence in sentence.heard:
         if max(before_words, start_words) < min(after_words, reach_words):
-            confidences.append(piece.confidence)
+            confidences.append(confidence)
         before_words = after_words
     return min(confidences, default=sentence.last.confidence)
 
