@@ -26,10 +26,6 @@ class DoubleBuffer(Generic[Item]):
         self._consumer_busy = False
 
     @property
-    def is_closed(self) -> bool:
-        return self._closed
-
-    @property
     def size(self) -> float:
         return self._size
 

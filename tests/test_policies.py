@@ -58,13 +58,6 @@ def test_repeats_that_stand_still_are_loops():
     assert hearing.loop_start(units("so so so so so", step=0.01), 0) == 2
 
 
-def test_unlikely_words_over_likely_silence_are_invented():
-    assert hearing.is_invented(units("Thank you .", probability=0.2), 0.7, 3)
-    assert not hearing.is_invented(units("Thank you .", probability=0.9), 0.7, 3)
-    assert not hearing.is_invented(units("Zarathustra", probability=0.2), 0.05, 1)
-    assert not hearing.is_invented(units("the medalist was due to swim", probability=0.2), 0.7, 3)
-
-
 def test_the_window_is_cut_at_a_clause_and_only_when_long():
     committed = units("one two three , four five six seven", step=1)
     assert hearing.choose_cut(committed, 11.5, [], "en", TRANSCRIBING) is None
@@ -76,27 +69,6 @@ def test_a_slow_machine_gets_a_shorter_window():
     committed = units("one two three , four five six seven", step=1)
     assert hearing.choose_cut(committed, 9, [], "en", TRANSCRIBING.for_pace(0.26)) is None
     assert hearing.choose_cut(committed, 9, [], "en", TRANSCRIBING.for_pace(0.6)).units == 4
-
-
-def test_words_that_pass_over_speech_have_skipped_it_and_those_that_pass_over_silence_have_not():
-    first, second = units("It rains ."), units("We stay .", start=6)
-
-    def all_voiced(after_s):
-        return 8 - after_s
-
-    def with_a_pause(after_s):
-        return max(0, 1 - after_s) + min(2, 8 - after_s)
-
-    assert hearing.skipped_until_s([], first + second, all_voiced, TRANSCRIBING) == 6
-    assert hearing.skipped_until_s([], second, all_voiced, TRANSCRIBING) == 6
-    assert hearing.skipped_until_s(first, second, with_a_pause, TRANSCRIBING) is None
-    assert hearing.skipped_until_s(first, second, all_voiced, DIRECT) is None
-
-
-def test_a_doubtful_phrase_from_the_last_second_of_a_sentence_is_stray():
-    assert hearing.is_stray_ending(units("I'll let you go .", probability=0.29), 1.2)
-    assert not hearing.is_stray_ending(units("I'll let you go .", probability=0.29), 2.5)
-    assert not hearing.is_stray_ending(units("and their own", probability=0.6), 1.2)
 
 
 def test_a_direct_translation_is_cut_in_the_pause_between_sentences():

@@ -74,16 +74,17 @@ def test_no_sentence_of_a_file_is_skipped(base):
     assert len(bare(text)) > 0.95 * sum(len(bare(segment["text"])) for segment in said)
 
 
-def test_a_window_can_be_heard_in_two_parts():
-    window, samples = Window(), np.linspace(0.3, 0.5, 94 * 512, dtype=np.float32)
-    for first in range(0, len(samples), 512):
-        window.append(Chunk(samples[first : first + 512], first, 0.0))
-    window.cut(-window.origin_s)  # the silence that was put before it
-    with window.ending_at(1):
-        assert (window.length_s, window.voiced_s()) == (1, 1)
-        window.drop_speech_before(1)
-    assert (window.origin_s, window.voiced_s()) == (1, window.length_s)
-    np.testing.assert_array_equal(window.levelled(), samples[MODEL_RATE:])
+def test_a_hesitation_is_taken_out_of_the_window_and_later_speech_keeps_its_time():
+    window, speech = Window(), np.full(512, 0.3, np.float32)
+    for number in range(60):
+        is_speech = number < 30
+        window.append(Chunk(speech * is_speech, 512 * number, 0.0 if is_speech else (number - 29) * 0.032))
+    voiced_s, cut_s = window.voiced_s(), window.cut_s
+    window.resume(Chunk(np.concatenate([silence(0.4), speech, speech, speech]), 3 * MODEL_RATE, 0.0))
+    (_, first_end_s), (second_start_s, _) = window.phrases_s()
+    assert second_start_s - first_end_s == pytest.approx(0.35, abs=0.01)
+    assert window.origin_s + second_start_s == pytest.approx(3.4)
+    assert (window.voiced_s(), window.cut_s) == (pytest.approx(voiced_s + 0.096), cut_s)
 
 
 def test_silence_costs_no_model_time_and_nothing_is_invented_in_it(base, speak, monkeypatch):

@@ -37,7 +37,7 @@ class CurrentGlossary:
         self._state = self._file_state()
         self._added: Sequence[Document] = ()
         self._files = self._read_files()
-        self._current = self._build(self._files)
+        self._current = self._build((), self._files)
 
     def get(self) -> tuple[Glossary, str]:
         """The glossary, and a fingerprint that changes with it."""
@@ -46,26 +46,29 @@ class CurrentGlossary:
                 self._state = state
                 try:
                     files = self._read_files()
-                    self._current, self._files = self._build([*self._added, *files]), files
+                    self._current, self._files = self._build(self._added, files), files
                     self._reports.notify("glossary", f"reloaded {', '.join(self._paths)}")
                 except InterpreterError as error:
                     self._reports.notify("glossary", f"{error}; the terms from before stay in use")
             return self._current
 
-    def add(self, documents: Sequence[Document]) -> None:
-        """They go before the files, in the place of those added before."""
-        current = self._build([*documents, *self._files])
+    def add(self, documents: Sequence[Document], *, were_stored: bool = False) -> None:
+        """They go before the files, in the place of those added before. Stored ones open even with no term to use."""
+        stored, new = (documents, ()) if were_stored else ((), documents)
+        current = self._build(stored, [*new, *self._files])
         with self._lock:
             self._current, self._added = current, documents
 
     def _read_files(self) -> list[Document]:
         return [Document.read(path, self._encoding) for path in self._paths]
 
-    def _build(self, documents: Sequence[Document]) -> tuple[Glossary, str]:
-        glossary = Glossary((row for document in documents for row in self._rows(document)), self._langs)
-        return glossary, " ".join(hashlib.sha256(document.data).hexdigest() for document in documents)
+    def _build(self, accepted: Sequence[Document], new: Sequence[Document]) -> tuple[Glossary, str]:
+        rows = [row for document in accepted for row in document.rows(self._langs)]
+        rows += [row for document in new for row in self._checked_rows(document)]
+        fingerprint = " ".join(hashlib.sha256(document.data).hexdigest() for document in (*accepted, *new))
+        return Glossary(rows, self._langs), fingerprint
 
-    def _rows(self, document: Document) -> list[Row]:
+    def _checked_rows(self, document: Document) -> list[Row]:
         rows = list(document.rows(self._langs))
         if self._pairs and not any(row.keep or row.translates(*pair) for row in rows for pair in self._pairs):
             source, target = (NAMES[lang] for lang in self._pairs[0])

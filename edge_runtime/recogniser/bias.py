@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher, get_close_matches
 from functools import lru_cache
-from itertools import accumulate
 
 import numpy as np
 
-from edge_runtime.text.hypothesis import Unit, text_of, tokens_of
+from edge_runtime.text.hypothesis import Unit, by_unit, text_of, tokens_of
 from edge_runtime.text.units import bare, is_unspaced, script_of
 
 # Added to log-probabilities. A term is easy to go on with once begun, and harder to begin, so that it is not invented.
@@ -96,8 +95,7 @@ class TermTree:
                 if at == len(self._paths) or self._paths[at][: len(path)] != path:
                     break
                 is_covered[first:stop] |= self._paths[at] == path or stop == len(tokens)
-        stops = accumulate(len(unit.tokens) for unit in units)
-        return [bool(is_covered[stop - len(unit.tokens) : stop].any()) for unit, stop in zip(units, stops, strict=True)]
+        return [any(own) for own in by_unit(units, is_covered.tolist())]
 
     def boosted(self, scores: np.ndarray, tokens: Sequence[int]) -> np.ndarray:
         """`scores` for the token after `tokens`, raised for those that begin a term or go on with one."""

@@ -13,15 +13,21 @@ from edge_runtime.text.units import bare
 _MAX_INVENTED_PROBABILITY = 0.35
 _MIN_SURE_VOICED_S = 1.2
 _MIN_SURE_WORDS = 4
+_SURE_PROBABILITY = 0.6
 _LEAST_PROBABILITY = 1e-6
 _TOLERATED_DEFICIT = 0.5  # in nats: a weak last word or two is kept, and marked as doubtful
 _NEIGHBOURS = 2
+# The least support that words need, as `supported_count` measures it.
 TRANSCRIPT_SUPPORT = 0.3
+_SCRAP_SUPPORT = 0.6  # for the translation of a scrap of speech
+_SENTENCE_SUPPORT = 0.25  # and of a sentence
+_UNHEARD_SUPPORT = 0.4  # is added in so far as a transcript of the same speech is unsure
 _SCRAP_S = 3.0
 _SENTENCE_S = 4.0
-_SCRAP_SUPPORT = 0.6
-_SENTENCE_SUPPORT = 0.25
-_UNHEARD_SUPPORT = 0.4
+
+
+def is_sure(word: Word) -> bool:
+    return word.probability >= _SURE_PROBABILITY
 
 
 def mean_probability(units: Sequence[Word]) -> float:

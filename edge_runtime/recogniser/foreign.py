@@ -43,7 +43,7 @@ class LanguageGuard:
         self._source = source
         groups = [group.split() for group in _KIN.split(",")]
         self._own = {spoken(source), *(lang for group in groups if spoken(source) in group for lang in group)}
-        self._passed_s = -1.0  # the second of input at which the last phrase that passed began
+        self._passed_s = -1.0  # where the last phrase that passed began, as a mark: see `Window.cut_s`
         self.foreign: str | None = None  # the language that is being spoken in place of the source
 
     def suspect(self, whisper: Whisper, encoded: Encoded, window: Window, *, is_last: bool) -> Suspect | None:
@@ -54,7 +54,7 @@ class LanguageGuard:
         run: list[tuple[float, float]] = []
         is_over = is_last
         for start_s, end_s in window.phrases_s():
-            if window.origin_s + start_s <= self._passed_s or (start_s == 0 and not self.foreign):
+            if window.cut_s + start_s <= self._passed_s or (start_s == 0 and not self.foreign):
                 continue
             is_open = end_s == window.length_s and not is_last
             if end_s - start_s < (_REFUSE_S if self.foreign and start_s == 0 else _FIRST_LOOK_S):
@@ -68,7 +68,7 @@ class LanguageGuard:
                 is_over = True
                 break
             elif not is_open or end_s - start_s >= _PASS_S:
-                self._passed_s = window.origin_s + start_s + _MARGIN_S
+                self._passed_s = window.cut_s + start_s + _MARGIN_S
                 self.foreign = None
         return self._judge(whisper, window, run, langs, is_over=is_over) if run else None
 
@@ -93,7 +93,7 @@ class LanguageGuard:
             ):
                 self.foreign = lang
                 return Suspect(from_s, to_s, lang, tuple(words))
-        self._passed_s = window.origin_s + run[-1][0] + _MARGIN_S
+        self._passed_s = window.cut_s + run[-1][0] + _MARGIN_S
         self.foreign = None
         return None
 

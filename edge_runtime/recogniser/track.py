@@ -3,14 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import accumulate
-from statistics import median
 
 from edge_runtime.events import Event, Notice, Samples
 from edge_runtime.recogniser.bias import TermTree
-from edge_runtime.recogniser.evidence import TRANSCRIPT_SUPPORT, least_support, mean_probability, confidences, is_invented, supported_count
+from edge_runtime.recogniser.evidence import TRANSCRIPT_SUPPORT, least_support, mean_probability, confidences, is_invented, is_sure, supported_count
 from edge_runtime.recogniser.excerpt import hear_excerpt
-from edge_runtime.recogniser.gaps import first_gap, missed_words
+from edge_runtime.recogniser.gaps import first_gap, hear_gap
 from edge_runtime.recogniser.pairing import count_in_step, count_in_sentence
 from edge_runtime.recogniser.policy import (
     Policy,
@@ -25,16 +23,14 @@ from edge_runtime.recogniser.sentences import Sentences
 from edge_runtime.recogniser.whisper import Decoded, Encoded, Whisper, most_tokens
 from edge_runtime.recogniser.window import Window
 from edge_runtime.text.disfluency import breaks_off
-from edge_runtime.text.hypothesis import make_units, text_of, tokens_of
+from edge_runtime.text.hypothesis import by_unit, make_units, text_of, tokens_of
 from edge_runtime.text.sentences import ends_sentence
 from edge_runtime.text.units import separator
 
 _EDGE_S = 0.1  # a token that looks this near the end of the audio is a guess, and so is all after it
 _LAST_WORD_S = 0.8  # more speech than this after the last word is another word
 _PATIENCE_S = 0.7
-_SURE_PROBABILITY = 0.6  # such words are not checked for support, which takes a decoder pass
 _USUAL_SOURCE_PROBABILITY = 0.7  # in place of a source decode, which is too slow for every update
-_MIN_FITTING_PROBABILITY = 0.5
 _MIN_UNCLEAR_S = 0.5  # less speech than this is left out without a notice
 SecondHearing = Callable[[Samples, str, Sequence[float]], str | None]
 
@@ -50,7 +46,7 @@ class Track:
         self.committed: list[Word] = []  # those whose audio is still in the window
         self._pending: list[Word] = []
         self._previous: list[Word] = []  # what was pending before the last update
-        self._last_commit_s = 0.0  # these two are seconds of input
+        self._last_commit_s = 0.0  # these two are marks: see `Window.cut_s`
         self._gaps_checked_s = 0.0
         self._whisper = whisper
         self.use(whisper)
@@ -117,7 +113,7 @@ class Track:
 
         decoded, committed, new = decode(tokens_of(self._pending), terms)
         # A forced word's attention can wander on to later speech, which would then pass for heard.
-        latest_s = self._last_commit_s - window.origin_s
+        latest_s = self._last_commit_s - window.cut_s
         self.committed = [replace(u, start=min(u.start, latest_s), end=min(u.end, latest_s)) for u in committed]
         if terms and decoded.swayed:
             _, _, plain = decode(decoded.tokens[len(forced) : decoded.swayed[0]], None)
@@ -157,7 +153,7 @@ class Track:
 
     def commit_words(self, window: Window) -> list[Event]:
         """Commit up to the last sure word. The speech after a hesitation will settle the rest."""
-        sure = (at for at, unit in enumerate(self._pending) if unit.is_word and unit.probability >= _SURE_PROBABILITY)
+        sure = (at for at, unit in enumerate(self._pending) if unit.is_word and is_sure(unit))
         count = max(sure, default=-1) + 1
         return self._commit(self._supported(count, window), window)
 
@@ -203,17 +199,16 @@ class Track:
         return events
 
     def _is_overdue(self, window: Window) -> bool:
-        waited_s = window.voiced_s(after_s=self._last_commit_s - window.origin_s)
+        waited_s = window.voiced_s(after_s=self._last_commit_s - window.cut_s)
         return waited_s > self.policy.unsure_hold_s + _PATIENCE_S
 
     def _supported(self, count: int, window: Window, *, is_last: bool = False) -> int:
         """How many of the first `count` pending units the audio supports. `is_last` means that the rest is dropped."""
         pending = self._pending
-        if all(unit.probability >= _SURE_PROBABILITY for unit in pending[:count] if unit.is_word):
+        if all(is_sure(unit) for unit in pending[:count] if unit.is_word):  # the check takes a decoder pass
             return count
         by_token = self._whisper.probabilities_in_silence(self._start + tokens_of(self.committed), tokens_of(pending))
-        stops = accumulate(len(unit.tokens) for unit in pending)
-        in_silence = [min(by_token[at - len(unit.tokens) : at]) for unit, at in zip(pending, stops, strict=True)]
+        in_silence = [min(own) for own in by_unit(pending, by_token)]
 
         def supported(least: float) -> int:
             return min(count, supported_count(pending, in_silence, least, is_start=not self.committed))
@@ -235,30 +230,17 @@ class Track:
             self.committed + self._pending[:count],
             len(self.committed),
             window.voiced_s,
-            checked_s=self._gaps_checked_s - window.origin_s,
+            checked_s=self._gaps_checked_s - window.cut_s,
             end_s=end_s,
         ):
-            reach_s = gap.before_s if gap.before_s is not None else end_s
-            assert reach_s is not None
-            from_s = 0.0 if gap.after_s is None else window.end_of_word_s(gap.after_s)
-            to_s = reach_s if gap.before_s is None else window.start_of_word_s(gap.before_s)
-            self._gaps_checked_s = window.origin_s + reach_s
-            units = self.committed + self._pending
-            found = hear_excerpt(self._whisper, window, from_s, to_s, self.lang)
-            missed = missed_words(found, units[: gap.index], units[gap.index :])
-            if missed and not self._fits(units[: gap.index], missed, window):
-                missed = []
+            missed = hear_gap(self._whisper, window, gap, self.committed + self._pending, self.lang)
+            # A long gap can be heard only in part, and then the rest of it is the next one.
+            reached_s = max((unit.end for unit in missed if unit.is_word), default=gap.to_s)
+            self._gaps_checked_s = window.cut_s + (reached_s if reached_s > gap.from_s else gap.to_s)
             at = gap.index - len(self.committed)
             self._pending[at:at] = missed
             count += len(missed)
         return count
-
-    def _fits(self, before: Sequence[Word], missed: Sequence[Word], window: Window) -> bool:
-        """Whether words that were heard by themselves also hold up in the whole window, once their first is given."""
-        first, *rest = missed
-        encoded = self._whisper.encode(window.levelled())
-        probabilities = self._whisper.probabilities(encoded, self._start + tokens_of([*before, first]), tokens_of(rest))
-        return median(probabilities) >= _MIN_FITTING_PROBABILITY
 
     def _commit(self, count: int, window: Window, *, close: bool = False, end_s: float | None = None) -> list[Event]:
         """`end_s` is given when the audio before it will not be heard again."""
@@ -268,5 +250,5 @@ class Track:
         self.committed = self.committed + units[:count]
         self._pending = units[count:]
         if count:
-            self._last_commit_s = window.origin_s + window.length_s
+            self._last_commit_s = window.cut_s + window.length_s
         return self.sentences.write(units, confidences(units, self.policy), count, window, close=close)

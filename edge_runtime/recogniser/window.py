@@ -38,6 +38,7 @@ class Window:
         # The window is the start of these. The rest is room, so that adding a chunk does not copy all before it.
         self._all_samples, self._all_voiced = NO_SAMPLES, np.zeros(0, bool)
         self._start_sample = self._length = 0
+        self._cut_samples = 0
         self.silence_s, self._in_utterance = 0.0, False
 
     @property
@@ -53,12 +54,13 @@ class Window:
         return self._length > 0 and bool(self._is_voiced[self._is_voiced.argmax()])  # it stops at the first
 
     @property
-    def begins_in_speech(self) -> bool:
-        return bool(self._is_voiced[:1].any())
-
-    @property
     def origin_s(self) -> float:
         return self._start_sample / MODEL_RATE
+
+    @property
+    def cut_s(self) -> float:
+        """How much audio has left the window. Add it to a time to get a mark that no cut or shortened pause moves."""
+        return self._cut_samples / MODEL_RATE
 
     @property
     def length_s(self) -> float:
@@ -118,7 +120,7 @@ class Window:
 
         The audio before the pause then seems to have come later than it did.
         """
-        speech_end = self._length - round(self.silence_s * MODEL_RATE)
+        speech_end = max(0, self._length - round(self.silence_s * MODEL_RATE))
         self._start_sample = chunk.start_sample - self._length
         self.append(chunk)
         onset = self._length - min(len(chunk.samples), _ONSET_SAMPLES)
@@ -134,6 +136,7 @@ class Window:
         count = min(self._length, max(0, round(time_s * MODEL_RATE)))
         self._all_samples, self._all_voiced = self._all_samples[count:], self._all_voiced[count:]
         self._start_sample, self._length = self._start_sample + count, self._length - count
+        self._cut_samples += count
 
     def drop_speech_before(self, time_s: float) -> None:
         """Like `cut`, but silence at the end stays, as the lead-in of what is said next."""

@@ -66,7 +66,7 @@ class Hub:
     async def change(self, room: Room, **changes: Any) -> None:
         async with self._changing:
             spec = replace(room.spec, **changes)
-            interpreter = await asyncio.to_thread(spec.open, self.engines)
+            interpreter = await asyncio.to_thread(spec.open, self.engines, has_new_glossary="glossary" in changes)
             if self.sharing:
                 await self.sharing.store(room.name, spec)
             room.spec = spec

@@ -44,13 +44,13 @@ class Spec:
     phrasebook: Document | None = None
     source_text: bool = True
 
-    def open(self, engines: Engines) -> Interpreter:
+    def open(self, engines: Engines, *, has_new_glossary: bool = False) -> Interpreter:
         interpreter = engines.for_speech(self.source, self.targets, source_text=self.source_text)
         plans = interpreter.load().plans()
         if self.review and (len(interpreter.settings.sources) != 1 or any(hop.is_direct for hop in plans[0].hops)):
             raise SettingsError("review needs one source language, and a translator of text, which `direct` is not")
         if self.glossary:
-            interpreter.aids.glossary.add([self.glossary])
+            interpreter.aids.glossary.add([self.glossary], were_stored=not has_new_glossary)
         if self.phrasebook:
             interpreter.aids.phrases.books["room"] = interpreter.aids.phrasebook([self.phrasebook])
         return interpreter

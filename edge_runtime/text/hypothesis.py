@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from typing import Generic, TypeVar
 
 from edge_runtime.text.units import bare, has_words, unit_spans
 
 Token = TypeVar("Token")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,12 @@ def text_of(units: Sequence[Unit[Token]]) -> str:
 
 def tokens_of(units: Sequence[Unit[Token]]) -> list[Token]:
     return [token for unit in units for token in unit.tokens]
+
+
+def by_unit(units: Sequence[Unit[Token]], by_token: Sequence[Value]) -> list[Sequence[Value]]:
+    """Values that go with the units' tokens, grouped by unit."""
+    stops = accumulate(len(unit.tokens) for unit in units)
+    return [by_token[stop - len(unit.tokens) : stop] for unit, stop in zip(units, stops, strict=True)]
 
 
 def shared_length(one: Sequence[Token], other: Sequence[Token]) -> int:
