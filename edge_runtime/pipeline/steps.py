@@ -130,7 +130,7 @@ class Recognising:
             lambda vocabulary, lang: context.aids.term_tree(vocabulary, lang),
             Hearing(cloud, live=context.live) if cloud and cloud.settings.audio else None,
             first_sentence,
-            guards_language=len(context.ensemble.settings.sources) == 1,
+            other_sources=context.ensemble.sources(),
         )
 
     def _checked_hop(self, plan: Plan) -> Hop | None:

@@ -1,6 +1,6 @@
 """Notices speech in another language than the source. Whisper would write made-up words of the source for it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from edge_runtime.languages import NAMES, spoken
@@ -39,10 +39,11 @@ class Suspect:
 class LanguageGuard:
     """Looks at the start of each phrase, at the cost of one decoder step, and closely only at one that is suspect."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, other_sources: Sequence[str]) -> None:
         self._source = source
+        expected = set(map(spoken, (source, *other_sources)))
         groups = [group.split() for group in _KIN.split(",")]
-        self._own = {spoken(source), *(lang for group in groups if spoken(source) in group for lang in group)}
+        self._own = expected.union(*(group for group in groups if expected.intersection(group)))
         self._passed_s = -1.0  # where the last phrase that passed began, as a mark: see `Window.cut_s`
         self.foreign: str | None = None  # the language that is being spoken in place of the source
 
@@ -80,22 +81,31 @@ class LanguageGuard:
         is_due = is_over or voiced_s >= (_MAX_HELD_S if self.foreign else _PATIENCE_S)
         if not is_due:
             return Suspect(from_s, to_s)
-        if voiced_s >= _REFUSE_S or self.foreign:
-            chances = whisper.languages(window.excerpt(from_s, to_s), langs)
-            rival = self._rival(chances)
-            lang = rival if rival and chances[rival] >= _SURE else self.foreign
-            words = hear_excerpt(whisper, window, from_s, to_s, lang) if lang else []
-            # A strong accent passes for its own language, but the words are then likelier in the source.
-            is_rest = lang == self.foreign and voiced_s < _REFUSE_S
-            if lang and (
-                is_rest
-                or mean_probability(words) > mean_probability(hear_excerpt(whisper, window, from_s, to_s, self._source))
-            ):
-                self.foreign = lang
-                return Suspect(from_s, to_s, lang, tuple(words))
+        if foreign := self._confirmed(whisper, window, from_s, to_s, langs):
+            self.foreign = foreign.lang
+            return foreign
         self._passed_s = window.cut_s + run[-1][0] + _MARGIN_S
         self.foreign = None
         return None
+
+    def _confirmed(
+        self, whisper: Whisper, window: Window, from_s: float, to_s: float, langs: list[str]
+    ) -> Suspect | None:
+        """The stretch with its language and words, if it still seems foreign when it is heard by itself."""
+        is_short = window.voiced_s(from_s, to_s) < _REFUSE_S
+        lang = self.foreign  # a short stretch can only be the rest of a longer one
+        if not is_short:
+            chances = whisper.languages(window.excerpt(from_s, to_s), langs)
+            if (rival := self._rival(chances)) and chances[rival] >= _SURE:
+                lang = rival
+        if lang is None:
+            return None
+        words = hear_excerpt(whisper, window, from_s, to_s, lang)
+        if not is_short:  # a strong accent passes for its own language, but the words are likelier in the source
+            own_words = hear_excerpt(whisper, window, from_s, to_s, self._source)
+            if mean_probability(own_words) >= mean_probability(words):
+                return None
+        return Suspect(from_s, to_s, lang, tuple(words))
 
     def _rival(self, chances: Mapping[str, float]) -> str | None:
         best = max(chances, key=chances.__getitem__)

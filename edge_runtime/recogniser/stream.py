@@ -24,8 +24,8 @@ _MAX_WINDOW_S, _KEPT_WHEN_FULL_S = 24, 2
 class RecognitionStream:
     """The events of one stream of chunks. With no `latency`, it takes whole utterances.
 
-    `langs` are the source, English for Whisper's own translation, or both. Unless it `guards_language`, all speech is
-    taken to be in the source language.
+    `langs` are the source, English for Whisper's own translation, or both. Speech in a language that is neither the
+    source nor one of the `other_sources` is left out.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class RecognitionStream:
         hearing: SecondHearing | None = None,
         first_sentence: int = 0,
         *,
-        guards_language: bool = True,
+        other_sources: Sequence[str] = (),
     ) -> None:
         self.langs = list(langs)
         self._source = source
@@ -50,7 +50,7 @@ class RecognitionStream:
             Track(whisper, source, lang, POLICIES[lang != source, latency], leads=lang == langs[0]) for lang in langs
         ]
         self._lead, *self._followers = self._tracks
-        self._guard = LanguageGuard(source) if guards_language else None
+        self._guard = LanguageGuard(source, other_sources)
         self._window = Window()
         self._settled = False  # the sentence is closed, and nothing has been said since
         self._hesitating = False  # the sentence is open, and the speaker has paused in the middle of it
@@ -111,8 +111,8 @@ class RecognitionStream:
         encoded = self._whisper.encode(window.levelled())
         for track in self._tracks:
             track.listen(encoded, window, self._terms(self._whisper.vocabulary, track.lang), to_the_end=is_paused)
-        was_foreign = self._guard and self._guard.foreign
-        suspect = self._guard and self._guard.suspect(self._whisper, encoded, window, is_last=is_paused or is_full)
+        was_foreign = self._guard.foreign
+        suspect = self._guard.suspect(self._whisper, encoded, window, is_last=is_paused or is_full)
         if suspect and not suspect.lang:
             for track in self._tracks:
                 track.keep_before(suspect.from_s)
