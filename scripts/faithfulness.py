@@ -97,7 +97,9 @@ def offline(asr, path, lang):
     for segment in recording.segments[recording.lang]:
         sentence = between(samples, segment.start_s - 0.2, min(segment.end_s + 0.2, segment.start_s + 28))
         encoded = whisper.encode(np.concatenate([silence(0.25), sentence * np.float32(0.5 / np.abs(sentence).max())]))
-        texts.append("".join(whisper.vocabulary.pieces(whisper.decode(encoded, start, [], [], max_new_tokens=120).tokens)))
+        texts.append(
+            "".join(whisper.vocabulary.pieces(whisper.decode(encoded, start, [], [], max_new_tokens=120).tokens))
+        )
     return texts
 
 
@@ -292,7 +294,9 @@ def fillers(args):
         pieces = [event for _, event in listen(args, samples, "en", ["en"]) if isinstance(event, Transcript)]
         sentences = "".join(piece.text + "\n" * piece.final for piece in pieces).split("\n")
         script = " ".join(row["source"] for row in own[:-1])
-        said, passed = (re.findall(r"[\w']+", text.lower()) for text in (script, " ".join(fluent(s, "en") for s in sentences)))
+        said, passed = (
+            re.findall(r"[\w']+", text.lower()) for text in (script, " ".join(fluent(s, "en") for s in sentences))
+        )
         counts["fillers"] += sum(word in ("um", "uh") for word in said)
         for run in jiwer.process_words(" ".join(said), " ".join(passed)).alignments[0]:
             if run.type in ("equal", "substitute"):  # a filler that was misheard as a word is translated too
@@ -300,7 +304,9 @@ def fillers(args):
         for kind, spans in (("hesitations", hesitations), ("ends", ends)):
             counts[kind] += len(spans)
             for from_s, to_s in spans:
-                counts[f"{kind} that ended a sentence"] += any(p.final and from_s - 0.8 < p.end < to_s + 0.2 for p in pieces)
+                counts[f"{kind} that ended a sentence"] += any(
+                    p.final and from_s - 0.8 < p.end < to_s + 0.2 for p in pieces
+                )
         wanted = normalised(script)
         counts["lost runs"] += len(lost_runs(wanted, normalised(" ".join(sentences))))
         print(name, f"WER {100 * jiwer.wer(wanted, normalised(' '.join(sentences))):.1f}")

@@ -13,7 +13,8 @@ from edge_runtime.chunker.stream import ChunkerStream
 from edge_runtime.data import starter_phrases
 from edge_runtime.recogniser.bias import TermTree
 from edge_runtime.recogniser.stream import RecognitionStream
-from edge_runtime.text.hypothesis import Unit, text_of as text_of_units
+from edge_runtime.text.hypothesis import Unit
+from edge_runtime.text.hypothesis import text_of as text_of_units
 
 LIVE_AND_FILE = pytest.mark.parametrize("latency", ["balanced", None])
 
@@ -142,7 +143,11 @@ def test_a_glossary_does_not_capture_ordinary_words(base, speak):
 
 @pytest.mark.parametrize(
     ("leaning", "plain", "kept"),
-    [("业绩变化", "气候变化", "气候变化"), ("业绩业绩业绩", "业绩很好", "业绩很好"), ("业绩很好", "夜祭很好", "业绩很好")],
+    [
+        ("业绩变化", "气候变化", "气候变化"),
+        ("业绩业绩业绩", "业绩很好", "业绩很好"),
+        ("业绩很好", "夜祭很好", "业绩很好"),
+    ],
 )
 def test_a_term_stands_only_where_it_sounds_like_what_was_heard(leaning, plain, kept):
     def units(text):

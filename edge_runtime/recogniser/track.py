@@ -6,10 +6,18 @@ from dataclasses import replace
 
 from edge_runtime.events import Event, Notice, Samples
 from edge_runtime.recogniser.bias import TermTree
-from edge_runtime.recogniser.evidence import TRANSCRIPT_SUPPORT, least_support, mean_probability, confidences, is_invented, is_sure, supported_count
+from edge_runtime.recogniser.evidence import (
+    TRANSCRIPT_SUPPORT,
+    confidences,
+    is_invented,
+    is_sure,
+    least_support,
+    mean_probability,
+    supported_count,
+)
 from edge_runtime.recogniser.excerpt import hear_excerpt
 from edge_runtime.recogniser.gaps import first_gap, hear_gap
-from edge_runtime.recogniser.pairing import count_in_step, count_in_sentence
+from edge_runtime.recogniser.pairing import count_in_sentence, count_in_step
 from edge_runtime.recogniser.policy import (
     Policy,
     Word,

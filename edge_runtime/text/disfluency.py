@@ -95,8 +95,9 @@ def breaks_off(text: str, lang: str, stop_probability: float) -> bool:
     if _is_abbreviation(word):
         return False
     lang = spoken(lang)
-    last_two = tail[: words[-1].end()][-2:]  # most Chinese words have two characters
-    if any(listed == word.lower() or (lang == "zh" and listed == last_two) for listed in _NEVER_LAST.get(lang, "").split()):
+    if lang == "zh" and word not in _NEVER_LAST[lang].split():
+        word = tail[: words[-1].end()][-2:]  # most Chinese words have two characters
+    if word.lower() in _NEVER_LAST.get(lang, "").split():
         return True
     is_sure_stop = _STOP.search(marks) and stop_probability >= _SURE_STOP
     return word.lower() in _SELDOM_LAST.get(lang, "").split() and not is_sure_stop

@@ -63,4 +63,6 @@ class DirectFilter:
         if answer.origin != "local":
             text = answer.text if self._has_written else answer.text.lstrip()
             confidence = min(answer.confidence, fmean(piece.confidence for piece in self._said))
-            self._held = [replace(first, text=text, final=True, origin=answer.origin, confidence=confidence, end=last.end)]
+            self._held = [
+                replace(first, text=text, final=True, origin=answer.origin, confidence=confidence, end=last.end)
+            ]
