@@ -30,10 +30,10 @@ def heard_in(models, microphone, played):
 @pytest.mark.parametrize("delay_ms", [20, 200])
 def test_it_does_not_hear_itself_and_hears_a_person_over_it(models, speak, delay_ms):
     played = resample(speak(PLAYED), 16000, 19000)
-    echo, person = echo_of(played, delay_ms), np.concatenate([speak(WEATHER, 1), speak(TRAIN)])
+    echo, person = echo_of(played, delay_ms), np.concatenate([speak(TRAIN, 1), speak(WEATHER)])
     assert heard_in(models, echo, played) == ""
     both = echo + np.pad(person, (96000, len(echo) - 96000 - len(person))) / 2
-    assert error_rate(f"{WEATHER} {TRAIN}", heard_in(models, both, played)) <= 0.05
+    assert error_rate(f"{TRAIN} {WEATHER}", heard_in(models, both, played)) <= 0.05
 
 
 def test_with_headphones_the_voice_is_untouched(speak):
