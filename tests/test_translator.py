@@ -79,7 +79,7 @@ def test_a_sentence_in_lower_case_is_translated_and_not_made_up(t5):
     [
         ("Burglars on Tuesday broke into a bakery in Dayton and fled with the till, police said.", "Dayton"),
         ("Rescuers pulled dozens from the rubble after a quake rattled Lombok early Sunday, officials said.", "Lombok"),
-        ("Promoted Hamilton stunned Celtic to hand Brendan Rodgers just his third defeat in 20 games.", "Celtic"),
+        ("Promoted Hamilton stunned Celtic to hand Brendan Rodgers just his third defeat in 20 games.", "Rodgers"),
         ("Officials released video of the confrontation between Hale and Dunn, and police said Hale fled.", "Dunn"),
     ],
 )
