@@ -1,6 +1,7 @@
 """Exports a seq2seq checkpoint to ONNX with optimum, and quantises it."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,21 @@ _NLLB_CODES = dict(
 )
 
 
+def _keep_partials_unbound() -> None:
+    """optimum's config classes hold partials. From Python 3.14 on, those would be called as methods, with `self`."""
+    from optimum.exporters.onnx import model_configs
+
+    for config in vars(model_configs).values():
+        if isinstance(config, type) and isinstance(factory := vars(config).get("NORMALIZED_CONFIG_CLASS"), partial):
+            config.NORMALIZED_CONFIG_CLASS = staticmethod(factory)  # type: ignore[attr-defined]
+
+
 def export_float(source: Path, out: Path) -> dict[str, Any]:
     require("toolchain")
     from optimum.onnxruntime import ORTModelForSeq2SeqLM
     from transformers import AutoTokenizer
 
+    _keep_partials_unbound()
     try:
         tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
         ORTModelForSeq2SeqLM.from_pretrained(source, export=True, trust_remote_code=False).save_pretrained(out)
