@@ -20,11 +20,12 @@ import jiwer
 import numpy as np
 from whisper_normalizer.english import EnglishTextNormalizer
 
-from edge_runtime import Committed, Models, Transcript
+from edge_runtime import Models, Transcript
 from edge_runtime.audio.samples import MODEL_RATE, resample
 from edge_runtime.chunker.stream import ChunkerStream
 from edge_runtime.evaluation.recordings import find_recordings
 from edge_runtime.evaluation.scores import all_figures
+from edge_runtime.events import Committed
 from edge_runtime.profiles import load_profile
 from edge_runtime.recogniser.bias import TermTree
 from edge_runtime.recogniser.stream import RecognitionStream
@@ -41,6 +42,14 @@ a an the and or but of to in on at by for from with as is are was were be been i
 he she we they me him her us them my your his our their not no do does did have has had will would can could so if then
 than also what which who s t m re ve ll d don
 """
+# Model-written, as a company might list them.
+TERMS = {
+    "en": "heat pump, boiler, turnover, cash flow, load balancing, metadata, Kubernetes, Windows, supply chain, "
+    "margin, invoice, compliance, stakeholder, roadmap, Salesforce, warehouse, forecast, dividend, outage, "
+    "procurement, Martin, licence, tender, latency, EBITDA, subsidiary",
+    "zh": "业绩, 毛利, 营收, 现金流, 供应链, 股东, 预算, 合同, 利润, 客户, 渠道, 审计, 融资, 估值, 库存, 成本, "
+    "绩效, 战略, 合规, 董事会, 季度, 招标, 分红, 并购",
+}
 normalised = EnglishTextNormalizer()
 
 
@@ -220,16 +229,13 @@ def pieces(args):
 
 
 def terms(args):
-    """Glossaries of 20 terms that a talk does not hold, from `--script`, and of the talk's own rare words."""
-    rows = [json.loads(line) for line in args.script.read_text(encoding="utf-8").splitlines()]
+    """A glossary of 20 terms that a talk does not hold, and one of the talk's own rare words."""
     counts = Counter()
     for recording in (own for own in find_recordings(args.talks, None) if own.lang in args.langs):
         lang, samples = recording.lang, recording.samples()
         said = " ".join(segment.text for segment in recording.segments[lang]).lower()
         plain = text_of(listen(args, samples, lang, [lang])).lower()
-        pool = sorted({term["src"] for row in rows if row["talk"].startswith(lang) for term in row["terms"]})
-        unsaid = [term for term in pool if term and term.lower() not in said and term.lower() not in plain]
-        unsaid = random.Random(recording.path.stem).sample(unsaid, 20)
+        unsaid = [term for term in TERMS[lang].split(", ") if term.lower() not in said + plain][:20]
         heard = text_of(listen(args, samples, lang, [lang], unsaid)).lower()
         appeared = [term for term in unsaid if term.lower() in heard]
         own = rare_words(said, lang, engine(args.asr))
@@ -322,7 +328,7 @@ def main():
     parser.add_argument("--file", action="store_true", help="hear whole utterances, as from a file")
     parser.add_argument("--variants", type=lambda text: list(map(int, text.split(","))), default=[0])
     parser.add_argument("--source-text", action="store_true", help="for `direct`: transcribe too")
-    parser.add_argument("--script", type=Path, help="for `terms` and `fillers`: the RealSI talks, as JSON lines")
+    parser.add_argument("--script", type=Path, help="for `fillers`: the RealSI talks, as JSON lines")
     parser.add_argument("--langs", type=lambda text: text.split(","), default=["en", "zh"], help="for `terms`")
     parser.add_argument("--voice", default=VOICES[0], help="for `fillers`")
     args = parser.parse_args()

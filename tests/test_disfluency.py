@@ -53,29 +53,29 @@ def test_real_repeats_corrections_and_words_like_fillers_stay(lang, said):
 @pytest.mark.parametrize("seed", range(40))
 def test_no_number_negation_or_noun_is_ever_left_out(seed):
     generator = random.Random(seed)
-    vocabulary = ["um", "uh", "the", "we", "I", "to", "not", "4", "85", "four", "boiler"]
+    vocabulary = ["er", "uh", "the", "we", "I", "to", "not", "4", "85", "four", "boiler"]
     said = "".join(f" {generator.choice(vocabulary)}{generator.choice(['', '', ',', '...'])}" for _ in range(12))
     before, after = ({word.strip(",.").lower() for word in text.split()} for text in (said, fluent(said, "en")))
-    assert after == before - {"um", "uh"}
+    assert after == before - {"er", "uh"}
 
 
 @pytest.mark.parametrize(
-    ("lang", "text", "stop_probability", "is_hesitation"),
+    ("lang", "text", "is_sure_of_stop", "is_hesitation"),
     [
-        ("en", "It has to be spent on.", 0.6, True),
-        ("en", "Let us move on.", 0.95, False),
-        ("en", "We went to the.", 0.95, True),
-        ("en", "We could...", 0.95, True),
-        ("en", "It costs, um.", 0.95, True),
-        ("en", "What is it for?", 0.5, False),
-        ("en", "We take plan A.", 0.5, False),
-        ("es", "Fui a la universidad, a.", 0.9, True),
-        ("zh", "我们迟到了，因为。", 0.9, True),
-        ("zh", "我们迟到了。", 0.9, False),
+        ("en", "It has to be spent on.", False, True),
+        ("en", "Let us move on.", True, False),
+        ("en", "We went to the.", True, True),
+        ("en", "We could...", True, True),
+        ("en", "It costs, um.", True, True),
+        ("en", "What is it for?", False, False),
+        ("en", "We take plan A.", False, False),
+        ("es", "Fui a la universidad, a.", True, True),
+        ("zh", "我们迟到了，因为。", True, True),
+        ("zh", "我们迟到了。", True, False),
     ],
 )
-def test_a_sentence_that_breaks_off_is_told_from_one_that_ends(lang, text, stop_probability, is_hesitation):
-    assert breaks_off(text, lang, stop_probability) == is_hesitation
+def test_a_sentence_that_breaks_off_is_told_from_one_that_ends(lang, text, is_sure_of_stop, is_hesitation):
+    assert breaks_off(text, lang, is_sure_of_stop=is_sure_of_stop) == is_hesitation
 
 
 @pytest.mark.parametrize("latency", ["balanced", None])

@@ -61,14 +61,14 @@ def test_a_hesitation_does_not_end_the_sentence(base, speak, latency, pause_s):
     events, _ = listen(base, np.concatenate([start, speak("boiling things down.", 2)]), latency=latency)
     (sentence,) = sentences(events, Transcript).values()
     assert words(sentence) == words("Most of the time has to be spent on boiling things down")
-    assert events[-2].end > len(start) / MODEL_RATE
+    assert max(event.end for event in events if isinstance(event, Transcript)) > len(start) / MODEL_RATE
 
 
 @pytest.mark.parametrize("silence_s", [2, 6])
 def test_a_sentence_that_is_never_finished_is_closed_by_silence_or_the_end(base, speak, silence_s):
-    events, timed = listen(base, audio := speak("I would like to talk about the,", silence_s))
+    events, timed = listen(base, audio := speak("I would like to talk about our,", silence_s))
     (closed_s,) = [now_s for now_s, event in timed if isinstance(event, Transcript) and event.final]
-    assert words(text_of(events, Transcript)) == words("I would like to talk about the")
+    assert words(text_of(events, Transcript)) == words("I would like to talk about our")
     assert closed_s < len(audio) / MODEL_RATE - silence_s + 4
 
 
@@ -112,7 +112,7 @@ def test_a_short_answer_is_still_translated(engine):
 @LIVE_AND_FILE
 def test_a_transcript_and_its_direct_translation_share_their_sentences(engine, latency):
     spanish = starter_phrases()["es"][:3]
-    audio = np.concatenate([robot(line, "es", 0.15) for line in spanish])
+    audio = np.concatenate([robot(line, "es", 0.3) for line in spanish])
     events, _ = listen(engine("whisper-small"), audio, "es", ["en", "es"], latency)
     sources, translations = sentences(events, Transcript), sentences(events, Translation)
     assert len(sources) > 1 and list(sources) == list(translations)

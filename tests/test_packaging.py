@@ -19,7 +19,10 @@ def test_the_wheel_holds_all_code_and_data_under_one_package(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         shipped = {name for name in wheel.namelist() if ".dist-info" not in name}
         wheel.extractall(tmp_path / "site")
-    wanted = {path.relative_to(ROOT).as_posix() for path in (ROOT / "edge_runtime").rglob("*.py")}
+    kinds = (".py", ".toml", ".tsv")
+    wanted = {
+        path.relative_to(ROOT).as_posix() for path in (ROOT / "edge_runtime").rglob("*.*") if path.suffix in kinds
+    }
     for folder in ("models", "quantize", "cache", "device_profiles"):
         wanted |= {f"edge_runtime/data/{folder}/{path.name}" for path in (ROOT / folder).glob("*.*")}
     wanted |= {path.relative_to(ROOT).as_posix() for path in (ROOT / "edge_runtime/server/web").iterdir()}

@@ -18,7 +18,7 @@ _PATIENCE_S = 3.0
 _MAX_HELD_S = 8.0
 _MARGIN_S = 0.15  # the detector hears a first and a last sound late
 _SUSPECT_BELOW = 0.2
-_SURE = 0.9
+_SURE = 0.75
 # Whisper mistakes these for one another, so none of a group counts as foreign to the rest.
 _KIN = """
 af nl, ar mt, as bn, az tk tr, ba kk tt uz, be ru uk, bg mk, bs hr sl sr mk, ca es gl oc, gl pt, cs sk, da nn no sv,

@@ -13,12 +13,16 @@ from edge_runtime.text.sentences import CLAUSE_END, ends_sentence
 from edge_runtime.text.units import count_words
 
 _WORD_TAIL_S = 0.2  # attention rests near the start of a token
+_SURE_STOP = 0.8  # once the next words have been heard
 # A translator needs sentences of bounded length, also from a speaker who never ends one.
 _LONG_SENTENCE_WORDS, _MAX_SENTENCE_WORDS = 40, 70
 
 
 def ends_clause(units: Sequence[Word], index: int) -> bool:
-    return bool(CLAUSE_END.search(units[index].text + text_of(units[index + 1 : index + 2])[:1]))
+    """The next unit's first character shows whether the mark stands inside a number."""
+    text = units[index].text
+    mark = CLAUSE_END.search(text + text_of(units[index + 1 : index + 2])[:1])
+    return mark is not None and mark.start() < len(text)
 
 
 class Sentences:
@@ -69,7 +73,7 @@ class Sentences:
             return True
         if not ends_sentence(self.text, text_of(following), self._lang):
             return False
-        return not breaks_off(self.text, self._lang, units[index].probability)
+        return not breaks_off(self.text, self._lang, is_sure_of_stop=units[index].probability >= _SURE_STOP)
 
     def _without_fillers(self, units: Sequence[Word]) -> str:
         """A translation's text, less any filler and the comma after it."""

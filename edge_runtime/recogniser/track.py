@@ -38,6 +38,7 @@ from edge_runtime.text.units import separator
 _EDGE_S = 0.1  # a token that looks this near the end of the audio is a guess, and so is all after it
 _LAST_WORD_S = 0.8  # more speech than this after the last word is another word
 _PATIENCE_S = 0.7
+_CERTAIN_STOP = 0.97  # at the end of the audio, Whisper gives about 0.9 to a full stop after almost any word
 _USUAL_SOURCE_PROBABILITY = 0.7  # in place of a source decode, which is too slow for every update
 _MIN_UNCLEAR_S = 0.5  # less speech than this is left out without a notice
 SecondHearing = Callable[[Samples, str, Sequence[float]], str | None]
@@ -91,11 +92,11 @@ class Track:
         text = self.sentences.text + text_of(self._pending)
         stop_probability = self._pending[-1].probability if self._pending else 1.0
         is_unsure_stop = stop_probability < self.policy.stop_probability and ends_sentence(text, "", self.lang)
-        return is_unsure_stop or breaks_off(text, self.lang, stop_probability)
+        return is_unsure_stop or breaks_off(text, self.lang, is_sure_of_stop=stop_probability >= _CERTAIN_STOP)
 
     def pending_ends_sentence(self) -> bool:
         text = self.sentences.text + text_of(self._pending)
-        return ends_sentence(text, "", self.lang) and not breaks_off(text, self.lang, 1.0)
+        return ends_sentence(text, "", self.lang) and not breaks_off(text, self.lang, is_sure_of_stop=True)
 
     def count_before(self, time_s: float) -> int:
         return count_before(self.committed + self._pending, time_s)

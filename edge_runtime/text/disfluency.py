@@ -52,7 +52,6 @@ _OTHER_FUNCTION_WORDS = {
 }
 # Doubling one of these can be meant.
 _RIGHTLY_DOUBLED = {"en": "that is has have had do there", "de": "die der das den sie ist sind", "zh": "和 跟 把 被 从"}
-_SURE_STOP = 0.8
 _LAST_WORD_CHARACTERS = 40
 _MAX_REPEATED_WORDS = 5
 _MAX_FALSE_START_WORDS = 3
@@ -81,8 +80,8 @@ def is_filler(word: str, lang: str) -> bool:
     return bool(sounds and re.fullmatch(sounds, word.lower())) and not _is_abbreviation(word)
 
 
-def breaks_off(text: str, lang: str, stop_probability: float) -> bool:
-    """Whether a pause after `text` is a hesitation. `stop_probability` is the recogniser's, for its last mark."""
+def breaks_off(text: str, lang: str, *, is_sure_of_stop: bool) -> bool:
+    """Whether a pause after `text` is a hesitation. `is_sure_of_stop` is the recogniser's view of its last mark."""
     tail = text[-_LAST_WORD_CHARACTERS:]
     words = list(_WORD.finditer(tail))
     if not words:
@@ -99,8 +98,7 @@ def breaks_off(text: str, lang: str, stop_probability: float) -> bool:
         word = tail[: words[-1].end()][-2:]  # most Chinese words have two characters
     if word.lower() in _NEVER_LAST.get(lang, "").split():
         return True
-    is_sure_stop = _STOP.search(marks) and stop_probability >= _SURE_STOP
-    return word.lower() in _SELDOM_LAST.get(lang, "").split() and not is_sure_stop
+    return word.lower() in _SELDOM_LAST.get(lang, "").split() and not (is_sure_of_stop and _STOP.search(marks))
 
 
 @dataclass(frozen=True, slots=True)
