@@ -82,7 +82,7 @@ def test_a_hesitation_is_taken_out_of_the_window_and_later_speech_keeps_its_time
     voiced_s, cut_s = window.voiced_s(), window.cut_s
     window.resume(Chunk(np.concatenate([silence(0.4), speech, speech, speech]), 3 * MODEL_RATE, 0.0))
     (_, first_end_s), (second_start_s, _) = window.phrases_s()
-    assert second_start_s - first_end_s == pytest.approx(0.35, abs=0.01)
+    assert second_start_s - first_end_s == pytest.approx(1.05, abs=0.01)
     assert window.origin_s + second_start_s == pytest.approx(3.4)
     assert (window.voiced_s(), window.cut_s) == (pytest.approx(voiced_s + 0.096), cut_s)
 

@@ -12,6 +12,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from edge_runtime.recogniser.evidence import mean_probability
 from edge_runtime.text.hypothesis import Unit, by_unit, text_of, tokens_of
 from edge_runtime.text.units import bare, is_unspaced, script_of
 
@@ -24,7 +25,11 @@ _CACHED_NODES = 4096
 _MIN_NAME_LETTERS, _MAX_NAMES, _ALIKE = 6, 2000, 0.82  # among more names, something is always alike
 _GROPING_TOKENS, _GROPING_PROBABILITY = 3, 0.5
 _SAME_SOUND = str.maketrans("ycqzw", "ikksv", "h")
-_SOUNDS_ALIKE = 0.7
+_SOUNDS_ALIKE = 0.65
+_SAME_SYLLABLES = 0.85  # any two Chinese words share letters of pinyin, and a misheard one is nearly a homophone
+# Less will do where the model only guessed at its own words, and found the term's plausible too.
+_SOUNDS_A_LITTLE_ALIKE = 0.4
+_PLAUSIBLE_PROBABILITY = 0.02
 
 
 def _sound(text: str) -> str:
@@ -38,14 +43,17 @@ def _sound(text: str) -> str:
 
 def _may_replace(term: Sequence[Unit[int]], plain: Sequence[Unit[int]], lang: str) -> bool:
     """Whether a term's words may stand where the model by itself wrote `plain`."""
-    if not plain:
-        return False
     written, heard = text_of(term), text_of(plain)
     if bare(written) == bare(heard):  # a word with a token of its own is an ordinary one, such as "aids" or "will"
         return not (heard.islower() and len(tokens_of(plain)) == 1)
+    is_guess = min(unit.probability for unit in plain) < _GROPING_PROBABILITY
     if lang == "ja":  # the characters do not tell the sound
-        return min(unit.probability for unit in plain) < _GROPING_PROBABILITY
-    return SequenceMatcher(None, _sound(written), _sound(heard)).ratio() >= _SOUNDS_ALIKE
+        return is_guess
+    is_close_call = is_guess and min(unit.probability for unit in term) >= _PLAUSIBLE_PROBABILITY
+    likeness = SequenceMatcher(None, _sound(written), _sound(heard)).ratio()
+    if script_of(written) == "CJK":
+        return likeness >= _SAME_SYLLABLES
+    return likeness >= (_SOUNDS_A_LITTLE_ALIKE if is_close_call else _SOUNDS_ALIKE)
 
 
 class TermTree:
@@ -59,6 +67,7 @@ class TermTree:
         self._scale = max(0.1, 1 - _SHRINK_PER_TENFOLD * math.log10(max(1.0, len(terms) / _FEW_TERMS)))
         self._children = lru_cache(_CACHED_NODES)(self._find_children)
         self._encode = encode
+        self._endings = [token for ending in ("s", "'s") for token in encode(ending)]
         _sound(max(terms, default=""))  # loads the readings of Chinese, if need be, before speech waits for them
         names = [term for term in terms if term[0].isupper() and term.isalpha() and len(term) >= _MIN_NAME_LETTERS]
         self._names = {_sound(name): name for name in sorted(names)} if len(names) <= _MAX_NAMES else {}
@@ -81,7 +90,11 @@ class TermTree:
         units: list[Unit[int]] = []
         for _, first, stop, plain_first, plain_stop in matcher.get_opcodes():
             proposed, heard = leaning[first:stop], plain[plain_first:plain_stop]
-            units += proposed if any(in_term[first:stop]) and _may_replace(proposed, heard, lang) else heard
+            if not heard:  # without the bonuses, the model passed over this or stopped before it
+                is_taken = not all(in_term[first:stop]) and mean_probability(proposed) >= _GROPING_PROBABILITY
+            else:
+                is_taken = any(in_term[first:stop]) and _may_replace(proposed, heard, lang)
+            units += proposed if is_taken else heard
         return units
 
     def _in_term(self, units: Sequence[Unit[int]]) -> list[bool]:
@@ -95,7 +108,8 @@ class TermTree:
                 if at == len(self._paths) or self._paths[at][: len(path)] != path:
                     break
                 is_covered[first:stop] |= self._paths[at] == path or stop == len(tokens)
-        return [any(own) for own in by_unit(units, is_covered.tolist())]
+        is_covered[1:] |= is_covered[:-1] & np.isin(tokens[1:], self._endings)
+        return [all(own) for own in by_unit(units, is_covered.tolist())]
 
     def boosted(self, scores: np.ndarray, tokens: Sequence[int]) -> np.ndarray:
         """`scores` for the token after `tokens`, raised for those that begin a term or go on with one."""

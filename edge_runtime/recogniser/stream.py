@@ -130,11 +130,11 @@ class RecognitionStream:
             self._hesitating = True
             yield self._commit_before_hesitation()
             yield self._trim()
-        elif self._live and stopped and not ended and lead.policy.monotonic and lead.pending_ends_sentence():
+        elif self._live and stopped and not ended and lead.policy.monotonic and lead.is_sure_of_sentence_end():
             self._settled = True  # the audio stays: a voice that Whisper has heard already is understood better
             self._hear_again()
             yield lead.conclude(window, window.length_s, close=True)
-        elif ended or (stopped and lead.pending_ends_sentence()):
+        elif ended or (stopped and lead.is_sure_of_sentence_end()):
             self._hear_again()
             yield self._start_afresh(window.length_s, close=True)
         else:

@@ -85,18 +85,25 @@ class Track:
         return max((unit.end for unit in self.committed + self._pending if unit.is_word), default=math.inf)
 
     def hesitates(self) -> bool:
-        """Whether a pause here is likely to be in mid-sentence.
-
-        Whisper ends any fragment with a full stop, but is surer of one where the voice has fallen.
-        """
-        text = self.sentences.text + text_of(self._pending)
-        stop_probability = self._pending[-1].probability if self._pending else 1.0
-        is_unsure_stop = stop_probability < self.policy.stop_probability and ends_sentence(text, "", self.lang)
-        return is_unsure_stop or breaks_off(text, self.lang, is_sure_of_stop=stop_probability >= _CERTAIN_STOP)
+        """Whether a pause here is likely to be in mid-sentence."""
+        is_certain = self._last_probability >= _CERTAIN_STOP
+        return breaks_off(self._sentence_so_far, self.lang, is_sure_of_stop=is_certain)
 
     def pending_ends_sentence(self) -> bool:
-        text = self.sentences.text + text_of(self._pending)
+        text = self._sentence_so_far
         return ends_sentence(text, "", self.lang) and not breaks_off(text, self.lang, is_sure_of_stop=True)
+
+    def is_sure_of_sentence_end(self) -> bool:
+        """Whisper ends any fragment with a full stop, but is surer of one where the voice has fallen."""
+        return self._last_probability >= self.policy.stop_probability and self.pending_ends_sentence()
+
+    @property
+    def _sentence_so_far(self) -> str:
+        return self.sentences.text + text_of(self._pending)
+
+    @property
+    def _last_probability(self) -> float:
+        return self._pending[-1].probability if self._pending else 1.0
 
     def count_before(self, time_s: float) -> int:
         return count_before(self.committed + self._pending, time_s)

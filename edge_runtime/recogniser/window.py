@@ -12,7 +12,7 @@ from edge_runtime.events import Samples
 
 LEAD_IN_S, _MIN_PAUSE_S, _MAX_WORD_S = 0.5, 0.15, 1.5
 _BREATH_S = 0.25  # a pause this long parts two phrases
-_KEPT_AFTER_SPEECH_S, _KEPT_BEFORE_SPEECH_S = 0.05, 0.3  # of a pause that is shortened
+_SPEECH_TAIL_S = 0.15
 _LATE_ONSET_S = 0.9  # how long the detectors can take to hear a quiet voice after a loud one
 _ONSET_SAMPLES = 1536  # of an utterance's first chunk; the rest is look-back
 _BLOCK_SAMPLES = 160
@@ -116,7 +116,7 @@ class Window:
         self._length, self.silence_s = added.stop, chunk.silence_s
 
     def resume(self, chunk: Chunk) -> None:
-        """Append speech that follows a hesitation, and take most of the pause out: Whisper ends a sentence at one.
+        """Append speech that follows a hesitation, and shorten the pause to a second: Whisper ends a sentence at more.
 
         The audio before the pause then seems to have come later than it did.
         """
@@ -124,8 +124,8 @@ class Window:
         self._start_sample = chunk.start_sample - self._length
         self.append(chunk)
         onset = self._length - min(len(chunk.samples), _ONSET_SAMPLES)
-        first = speech_end + round(_KEPT_AFTER_SPEECH_S * MODEL_RATE)
-        stop = max(first, onset - round(_KEPT_BEFORE_SPEECH_S * MODEL_RATE))
+        first = speech_end + round(_SPEECH_TAIL_S * MODEL_RATE)
+        stop = max(first, onset - round(_LATE_ONSET_S * MODEL_RATE))
         self._all_samples = np.delete(self._samples, slice(first, stop))
         self._all_voiced = np.delete(self._is_voiced, slice(first, stop))
         self._length -= stop - first
