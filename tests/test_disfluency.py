@@ -17,6 +17,8 @@ from edge_runtime.text.disfluency import breaks_off, fluent
         ("en", "It is, you know, late.", "It is late."),
         ("en", "It is spent on... boiling things down.", "It is spent on boiling things down."),
         ("en", "Uh...", ""),
+        ("en", "It is 85, sorry, 58.", "It is 85, or rather, 58."),
+        ("en", "It is 85, I mean, 58.", "It is 85, or rather, 58."),
         ("de", "Wir, äh, wir kommen um acht.", "Wir kommen um acht."),
         ("fr", "Euh, je je pars.", "Je pars."),
         ("zh", "嗯，我我觉得呃可以。", "我觉得可以。"),
@@ -32,8 +34,7 @@ def test_fillers_stutters_and_false_starts_are_left_out(lang, said, meant):
     [
         ("en", "No, no, no."),
         ("en", "The code is 4444, or four four four four, or 4 4 4 4."),
-        ("en", "It is 85, sorry, 58."),
-        ("en", "It is 85, I mean, 58."),
+        ("en", "It is 85, sorry, I must go."),
         ("en", "It is very very late, and I know that that is bad."),
         ("en", "Take him to the ER."),
         ("en", "The gap is 5 um wide."),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from edge_runtime.languages import spoken
+from edge_runtime.languages import ENGLISH, spoken
 from edge_runtime.text.units import UNSPACED, is_unspaced
 
 # Sounds that are no word of the language. Those that can mean yes or no, such as "uh-huh", are not among them.
@@ -60,6 +60,8 @@ _WORD = re.compile(rf"{_FILLERS['ja']}|{_LETTERS}(?:['’.,:-]{_LETTERS})*|\w")
 _BREAK = re.compile(r"\.{2,}|…|^-(?:\s|$)|--|—")  # how recognisers write speech that is cut off
 _CUT_SHORT = re.compile(r"-+\s")
 _HESITATION_MARKS = re.compile(r"(?:\.+|…|-+)\s+")
+# A translator takes this "sorry" for regret, and the second number then no longer takes the place of the first.
+_CORRECTION = re.compile(r"(?<=\d, )(?:sorry|I mean)(?=,? \W?\d)")
 _STOP = re.compile(r"[.。]")
 _COMMA = re.compile(r"[,，、]")
 
@@ -118,6 +120,7 @@ class _Word:
 def fluent(text: str, lang: str) -> str:
     """A spoken sentence, or the start of one, without its fillers, stutters and false starts."""
     lang = spoken(lang)
+    text = _CORRECTION.sub("or rather", text) if lang == ENGLISH else text
     matches = list(_WORD.finditer(text))
     if not matches:
         return text
@@ -163,9 +166,9 @@ def _filler_length(said: Sequence[_Word], at: int, lang: str) -> int:
         return 1
     for aside in _ASIDES.get(lang, ()):
         words = said[at : at + len(aside)]
-        is_beside_number = any(other.text[0].isdigit() for other in said[at + len(aside) : at + len(aside) + 1])
+        is_before_number = any(other.text[0].isdigit() for other in said[at + len(aside) : at + len(aside) + 1])
         if is_set_off and tuple(word.key for word in words) == aside and _COMMA.match(words[-1].marks):
-            return 0 if is_beside_number else len(aside)  # "85, I mean, 58" is a correction
+            return 0 if is_before_number else len(aside)  # there it can be a correction, or mean "about"
     return 0
 
 
