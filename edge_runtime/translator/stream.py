@@ -1,9 +1,11 @@
 """Translates one stream of committed text. The committed target is a forced prefix of every later translation."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from statistics import fmean
 
 from edge_runtime.events import Committed, Draft, Event, Translation
 from edge_runtime.memory.literals import unfinished_amount_from
@@ -109,14 +111,19 @@ class TranslationStream:
 
 
 def _source_confidence(sentence: _Growing, reach_words: float) -> float:
-    """That of the least sure piece of the source between the committed words' reach and `reach_words`."""
+    """The mean over the least sure fifth of the source words between the committed words' reach and `reach_words`.
+
+    Most long sentences have one unsure word, so going by the least sure alone would mark nearly all of them.
+    """
     start_words = min(sentence.covered_words, reach_words - 1)
-    confidences, before_words = [], 0.0
+    by_word: list[float] = []
+    before_words = 0.0
     for after_words, confidence in sentence.heard:
-        if max(before_words, start_words) < min(after_words, reach_words):
-            confidences.append(confidence)
+        by_word += [confidence] * math.ceil(min(after_words, reach_words) - max(before_words, start_words))
         before_words = after_words
-    return min(confidences, default=sentence.last.confidence)
+    if not by_word:
+        return sentence.last.confidence
+    return fmean(sorted(by_word)[: math.ceil(len(by_word) / 5)])
 
 
 def _sure_words(sentence: _Growing, with_draft: str) -> float:
