@@ -69,7 +69,7 @@ class PhraseStore:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 if not path.exists():
                     path.touch(0o600)
-            self._db = sqlite3.connect(path or ":memory:", _LOCK_PATIENCE_S, check_same_thread=False)
+            self._db = sqlite3.connect(path or ":memory:", timeout=_LOCK_PATIENCE_S, check_same_thread=False)
             self._db.execute("PRAGMA temp_store = MEMORY")
             self._db.execute("PRAGMA secure_delete = ON")
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
