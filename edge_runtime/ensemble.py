@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from edge_runtime.errors import ModelError, SettingsError
-from edge_runtime.languages import ENGLISH, NAMES, spoken
+from edge_runtime.languages import ENGLISH, NAMES
 from edge_runtime.loading import Models
 from edge_runtime.planning import Plan, Planner
 from edge_runtime.profiles import Profile
@@ -45,9 +45,7 @@ class Ensemble:
         return list(self._plans.values())
 
     def sources(self) -> list[str]:
-        return list(
-            self.settings.sources or (lang for lang in NAMES if lang == spoken(lang) and self.recogniser.knows(lang))
-        )
+        return list(self.settings.sources or self.recogniser.spoken_languages)
 
     def plan(self, source: str) -> Plan:
         with self._lock:

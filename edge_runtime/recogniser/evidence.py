@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate
 from statistics import geometric_mean
 
 import numpy as np
 
-from edge_runtime.recogniser.policy import Policy, Word
+from edge_runtime.recogniser.policy import Policy, Word, best_count
 from edge_runtime.text.units import bare
 
 _MAX_INVENTED_PROBABILITY = 0.35
@@ -62,11 +61,10 @@ def supported_count(units: Sequence[Word], in_silence: Sequence[float], least: f
         (1 - least) * _surprise(prior) - _surprise(unit.probability) if unit.is_word else 0.0
         for unit, prior in zip(units, in_silence, strict=True)
     ]
-    totals = [0.0, *accumulate(gains)]
-    best = max(range(len(totals)), key=lambda count: (totals[count], count))
-    if is_start and totals[best] <= 0:
+    best = best_count(gains)
+    if is_start and sum(gains[:best]) <= 0:
         return 0
-    return len(units) if totals[best] - totals[-1] <= _TOLERATED_DEFICIT else best
+    return len(units) if -sum(gains[best:]) <= _TOLERATED_DEFICIT else best
 
 
 def _surprise(probability: float) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from edge_runtime.languages import NAMES, spoken
+from edge_runtime.languages import spoken
 from edge_runtime.recogniser.evidence import mean_probability
 from edge_runtime.recogniser.excerpt import hear_excerpt
 from edge_runtime.recogniser.policy import Word
@@ -51,7 +51,7 @@ class LanguageGuard:
         """The first speech in the window that may not be in the source language. `is_last` means no more will come."""
         if not whisper.vocabulary.is_multilingual:
             return None
-        langs = [lang for lang in NAMES if lang == spoken(lang) and whisper.knows(lang)]
+        langs = whisper.spoken_languages
         run: list[tuple[float, float]] = []
         is_over = is_last
         for start_s, end_s in window.phrases_s():

@@ -89,8 +89,12 @@ def overdue_count(current: Sequence[Word], edge_s: float, policy: Policy) -> int
 
 def count_before(units: Sequence[Word], time_s: float) -> int:
     """How many of the first units lie before a moment. A word whose attention strays does not decide it."""
-    votes = (0 if not unit.is_word else 1 if unit.start < time_s else -1 for unit in units)
-    totals = [0, *accumulate(votes)]
+    return best_count([0 if not unit.is_word else 1 if unit.start < time_s else -1 for unit in units])
+
+
+def best_count(gains: Sequence[float]) -> int:
+    """How many of the first gains have the greatest sum. Of equal sums, the longest wins."""
+    totals = [0.0, *accumulate(gains)]
     return max(range(len(totals)), key=lambda count: (totals[count], count))
 
 

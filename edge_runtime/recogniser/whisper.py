@@ -14,7 +14,7 @@ import numpy as np
 
 from edge_runtime.audio.samples import MODEL_RATE
 from edge_runtime.events import Samples
-from edge_runtime.languages import ENGLISH, spoken
+from edge_runtime.languages import ENGLISH, NAMES, spoken
 from edge_runtime.recogniser.bias import TermTree
 from edge_runtime.sessions import Compute, open_session, run
 from edge_runtime.text.units import has_words
@@ -154,6 +154,11 @@ class Whisper:
 
     def knows(self, lang: str) -> bool:
         return spoken(lang) in self.vocabulary.special if self.vocabulary.is_multilingual else lang == ENGLISH
+
+    @cached_property
+    def spoken_languages(self) -> list[str]:
+        """All that it knows, with a language of two scripts counted once."""
+        return [lang for lang in NAMES if lang == spoken(lang) and self.knows(lang)]
 
     def warm_up(self) -> None:
         start = self.vocabulary.start_tokens(ENGLISH, translating=False)
